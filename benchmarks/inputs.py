@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from rankjudge.core.records import Pair, conversation, pairs_table
 from rankjudge.rating.simulate import simulate
-from rankjudge.records import Pair, conversation, pairs_table
 from tests.support.benches import write_answers, write_rows
 from tests.support.pairs import TYPES
 from tests.support.panels import simulated_matches

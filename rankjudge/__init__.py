@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rankjudge.bias import measure_bias as measure_bias
-    from rankjudge.discovery.run import discover as discover
-    from rankjudge.errors import InputError as InputError
+    from rankjudge.analysis.bias import measure_bias as measure_bias
+    from rankjudge.core.errors import InputError as InputError
+    from rankjudge.generation.discovery.run import discover as discover
     from rankjudge.generation.run import build as build
     from rankjudge.judging.jury_search import best_jury as best_jury
     from rankjudge.judging.roster import Judge as Judge
@@ -27,15 +27,15 @@ METRIC = str(Path(__file__).parent / "metric" / "rankjudge_metric")
 
 # Loaded on first use, so that no command pays for another's imports.
 _EXPORTS = {
-    "InputError": "rankjudge.errors",
+    "InputError": "rankjudge.core.errors",
     "Judge": "rankjudge.judging.roster",
     "Model": "rankjudge.models.spec",
     "best_jury": "rankjudge.judging.jury_search",
     "build": "rankjudge.generation.run",
-    "discover": "rankjudge.discovery.run",
+    "discover": "rankjudge.generation.discovery.run",
     "judge": "rankjudge.judging.run",
     "make_release": "rankjudge.release.make",
-    "measure_bias": "rankjudge.bias",
+    "measure_bias": "rankjudge.analysis.bias",
     "publish_dataset": "rankjudge.release.publish",
     "judge_messages": "rankjudge.metric.prompts",
     "joint_reward": "rankjudge.probe.reward",

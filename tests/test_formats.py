@@ -15,7 +15,7 @@ import pytest
 import rankjudge
 from rankjudge.analysis import open_study
 from rankjudge.analysis.report import write_report
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 from rankjudge.readers.sources import open_source
 from rankjudge.release.folder import read_release
 

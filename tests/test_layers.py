@@ -20,7 +20,8 @@ def test_a_layer_imports_only_from_those_above_it():
     assert set(layers) == {path.parent.name for path in PACKAGE.glob("*/__init__.py")}
 
     depth = {layer: number for number, layer in enumerate(layers, 1)}
-    entry_points = {PACKAGE / "__init__.py", PACKAGE / "__main__.py"}
+    entry_points = {PACKAGE / name for name in ("__init__.py", "__main__.py", "records.py")}
+    assert set(PACKAGE.glob("*.py")) == entry_points
     upward = [
         f"{path.relative_to(ROOT)} imports {name}"
         for path in set(PACKAGE.rglob("*.py")) - entry_points

@@ -8,20 +8,20 @@ import pytest
 
 import rankjudge
 from rankjudge.cli.options import model_argument
-from rankjudge.discovery.dialogues import read_dialogues
-from rankjudge.errors import InputError
-from rankjudge.files import read_yaml
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import Diagnosis
+from rankjudge.core.text import name_key
+from rankjudge.generation.discovery.dialogues import read_dialogues
 from rankjudge.judging.prompt import Prompt
 from rankjudge.judging.roster import read_roster, resolve_judges
 from rankjudge.mtbench.folder import read_questions
 from rankjudge.mtbench.votes import open_table, read_votes
 from rankjudge.readers.documents import read_documents
+from rankjudge.readers.files import read_yaml
 from rankjudge.readers.predictions import read_predictions
-from rankjudge.records import Diagnosis
+from rankjudge.readers.runs import RunFolder
+from rankjudge.readers.taxonomy_files import read_taxonomy
 from rankjudge.release.recipe import read_recipe
-from rankjudge.runs import RunFolder
-from rankjudge.spelling import name_key
-from rankjudge.taxonomy import read_taxonomy
 from tests.support.chat_server import ChatServer
 from tests.support.pairs import make_pairs, write_pairs
 from tests.support.replies import READINGS

@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from rankjudge.analysis.noise import Votes, fit_mixture
 from rankjudge.analysis.study import Codes, Study
-from rankjudge.columns import nullable
+from rankjudge.core.columns import nullable
+from rankjudge.core.records import LABEL_COLUMNS
 from rankjudge.rating.arrays import Flags, Floats, sigmoid
-from rankjudge.records import LABEL_COLUMNS
-from rankjudge.spreadsheets import csv_bytes
+from rankjudge.readers.spreadsheets import csv_bytes
 
 _FEW_JUDGES = 5
 _STRONG = 0.6  # the share of the way from guessing to perfect that the best judge should reach

@@ -12,8 +12,8 @@ from rankjudge.analysis.audit import audit, listing
 from rankjudge.analysis.board import board
 from rankjudge.analysis.registry import ANALYSES
 from rankjudge.analysis.study import Study
-from rankjudge.errors import InputError
-from rankjudge.files import write_file
+from rankjudge.core.errors import InputError
+from rankjudge.readers.files import write_file
 
 _SUSPECTS = 15
 

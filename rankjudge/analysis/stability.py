@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from rankjudge.analysis.study import Study, table_of
+from rankjudge.core.records import CREDIT_COLUMNS
 from rankjudge.rating.arrays import Flags, Floats
 from rankjudge.rating.eip import eip
 from rankjudge.rating.fit import Fit, fit
-from rankjudge.records import CREDIT_COLUMNS
 
 SHARES = (0.1, 0.2, 0.5, 0.8)
 _TOO_FEW = "Rank correlation takes at least three judges with an Elo."

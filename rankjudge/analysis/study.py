@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import Criterion
 from rankjudge.generation.cascade import merged_verification
 from rankjudge.leaderboard import Comparison, Ratings, Standing, rate
 from rankjudge.leaderboard.results import Results
@@ -19,7 +20,6 @@ from rankjudge.rating.likelihood import Method
 from rankjudge.readers.audit_labels import chosen_labels
 from rankjudge.readers.cells import coded
 from rankjudge.readers.matches import read_with_sources
-from rankjudge.records import Criterion
 
 T = TypeVar("T")
 Codes = NDArray[np.int32]  # positions in a list of names; -1 is unknown

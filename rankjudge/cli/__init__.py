@@ -22,8 +22,8 @@ from rankjudge.cli import (
     report,
     serve,
 )
-from rankjudge.errors import InputError
-from rankjudge.text import is_encodable
+from rankjudge.core.errors import InputError
+from rankjudge.core.text import is_encodable
 
 app = typer.Typer(
     help="Find out which LLM judge to trust.",

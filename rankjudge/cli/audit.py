@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from rankjudge.cli import options, output, startup
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 
 
 def audit(
@@ -23,7 +23,7 @@ def audit(
     startup.for_analysis()
     from rankjudge.analysis import open_study
     from rankjudge.analysis.audit import audit, listing
-    from rankjudge.files import write_file
+    from rankjudge.readers.files import write_file
 
     sheet = sheet and sheet.expanduser()
     if sheet and (sheet.exists() or sheet.suffix.lower() != ".csv"):

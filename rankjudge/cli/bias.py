@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rankjudge.cli import options, output
-from rankjudge.text import counted
+from rankjudge.core.text import counted
 
 if TYPE_CHECKING:
-    from rankjudge.bias.findings import Finding
+    from rankjudge.analysis.bias.findings import Finding
 
 _TITLES = {"position": "Position", "verbosity": "Verbosity", "self_enhancement": "Self-enhancement"}
 
@@ -39,7 +39,7 @@ def bias(
     as_json: output.JsonFlag = False,
 ) -> None:
     """Measure a judge's position bias, verbosity bias and self-enhancement."""
-    from rankjudge.bias import measure_bias
+    from rankjudge.analysis.bias import measure_bias
 
     result = measure_bias(
         source,

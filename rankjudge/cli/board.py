@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from rankjudge.cli import output
-from rankjudge.text import counted
+from rankjudge.core.text import counted
 
 if TYPE_CHECKING:
     from rankjudge.leaderboard import Comparison, Ratings, Standing

@@ -8,7 +8,7 @@ import typer
 from rankjudge.cli import options, output
 
 if TYPE_CHECKING:
-    from rankjudge.discovery.run import Discovery
+    from rankjudge.generation.discovery.run import Discovery
 
 
 _OUT = Path("runs/discovery")
@@ -29,7 +29,7 @@ def discover(
     as_json: output.JsonFlag = False,
 ) -> None:
     """Measure a taxonomy's coverage of real dialogues, and propose the failure types it lacks."""
-    from rankjudge.discovery import run
+    from rankjudge.generation.discovery import run
 
     result = run.discover(
         logs,

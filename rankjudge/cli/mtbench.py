@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperCommand
 
 from rankjudge.cli import options, output
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 
 if TYPE_CHECKING:
     from rankjudge.mtbench.saving import RunResult

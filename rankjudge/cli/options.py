@@ -49,6 +49,6 @@ def model_argument(text: str) -> str | dict[str, Any]:
     """A MODEL, or one roster entry in braces: '{model: openai:ID, input_price: 1.25}'."""
     if not text.lstrip().startswith("{"):
         return text
-    from rankjudge.yaml_text import parse_yaml
+    from rankjudge.readers.yaml_text import parse_yaml
 
     return dict(parse_yaml(text, "The model in braces"))

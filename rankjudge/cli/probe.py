@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from rankjudge.cli import output
-from rankjudge.text import percent_interval
+from rankjudge.core.text import percent_interval
 
 
 def probe(

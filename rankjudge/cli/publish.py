@@ -7,7 +7,7 @@ import typer
 
 from rankjudge.cli import output
 from rankjudge.cli.serve import Title
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 
 if TYPE_CHECKING:
     from rankjudge.release.upload import Published

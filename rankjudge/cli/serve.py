@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from rankjudge.cli import options, output, startup
-from rankjudge.errors import needs_extra
+from rankjudge.core.errors import needs_extra
 
 Title = Annotated[str | None, typer.Option(help="The page's heading.")]
 

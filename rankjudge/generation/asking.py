@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from rankjudge.errors import explain
+from rankjudge.core.errors import explain
 from rankjudge.generation.replies import Shape
 from rankjudge.judging.parsing import UnusableReply, final_object
 from rankjudge.models.caller import Caller

@@ -7,9 +7,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from rankjudge.files import digest
-from rankjudge.records import CONVERSATION
-from rankjudge.redaction import public_name, renamed
+from rankjudge.core.records import CONVERSATION
+from rankjudge.core.redaction import public_name, renamed
+from rankjudge.core.text import digest
 
 CHECKS = ("coherence", "adherence", "grounding")
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
+from rankjudge.core.records import Message
+from rankjudge.core.text import name_key
 from rankjudge.generation import replies
 from rankjudge.generation.phrases import words
 from rankjudge.generation.sampling import Candidate
 from rankjudge.generation.steps import BOTH_SIDES, Side
-from rankjudge.records import Message
-from rankjudge.spelling import name_key
 
 Objections = dict[Side, str]
 

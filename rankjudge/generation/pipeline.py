@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rankjudge.files import digest
+from rankjudge.core.records import Pair
+from rankjudge.core.text import digest
 from rankjudge.generation import checks, replies
 from rankjudge.generation.steps import BOTH_SIDES, Conversations, Steps
 from rankjudge.judging.parsing import UnusableReply
 from rankjudge.models.blocking import all_finished
 from rankjudge.models.totals import total
-from rankjudge.records import Pair
 
 
 class Pipeline:

@@ -8,7 +8,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import Document, Pair
+from rankjudge.core.taxonomy import Taxonomy
+from rankjudge.core.text import counted
 from rankjudge.generation.asking import Asker
 from rankjudge.generation.cascade import VERIFICATION_SCHEMA, cascade
 from rankjudge.generation.estimate import calls_to_come
@@ -22,10 +25,8 @@ from rankjudge.models.running import StageResult, run_jobs
 from rankjudge.models.spec import Model, ModelLike, language_model
 from rankjudge.readers.documents import read_documents
 from rankjudge.readers.passages import PASSAGE_WORDS
-from rankjudge.records import Document, Pair
-from rankjudge.runs import RunFolder
-from rankjudge.taxonomy import Taxonomy, chosen_taxonomy
-from rankjudge.text import counted
+from rankjudge.readers.runs import RunFolder
+from rankjudge.readers.taxonomy_files import chosen_taxonomy
 
 Docs = str | Path | Document
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
 
-from rankjudge.records import Document, Verdict
-from rankjudge.taxonomy import FailureType, Taxonomy, UserBehavior
+from rankjudge.core.records import Document, Verdict
+from rankjudge.core.taxonomy import FailureType, Taxonomy, UserBehavior
 
 T = TypeVar("T")
 

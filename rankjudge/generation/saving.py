@@ -8,10 +8,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankjudge.files import write_file
-from rankjudge.records import Pair, pairs_table
-from rankjudge.runs import TABLES, RunFolder
-from rankjudge.text import counted
+from rankjudge.core.records import Pair, pairs_table
+from rankjudge.core.text import counted
+from rankjudge.readers.files import write_file
+from rankjudge.readers.runs import TABLES, RunFolder
 
 
 def save_build(

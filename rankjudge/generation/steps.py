@@ -6,7 +6,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
-from rankjudge.files import digest
+from rankjudge.core.records import Message
+from rankjudge.core.taxonomy import Taxonomy
+from rankjudge.core.text import digest
 from rankjudge.generation import replies
 from rankjudge.generation.asking import Asker
 from rankjudge.generation.sampling import Candidate
@@ -14,8 +16,6 @@ from rankjudge.judging.parsing import UnusableReply
 from rankjudge.judging.prompt import Prompt, transcript
 from rankjudge.models.chat import Request
 from rankjudge.models.spec import Model
-from rankjudge.records import Message
-from rankjudge.taxonomy import Taxonomy
 
 Side = Literal["better", "worse"]
 Conversations = dict[Side, list[Message]]

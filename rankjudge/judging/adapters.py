@@ -4,9 +4,9 @@ from pathlib import Path
 
 import orjson
 
-from rankjudge.errors import InputError
-from rankjudge.files import read_text
+from rankjudge.core.errors import InputError
 from rankjudge.models.local.checkpoints import locate
+from rankjudge.readers.files import read_text
 
 ADAPTER_RECORD = "rankjudge.json"
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from string import ascii_lowercase
 from typing import Any
 
+from rankjudge.core.records import Diagnosis, Verdict
+from rankjudge.core.text import name_key
 from rankjudge.judging.parsing import UnusableReply, final_fields, named_fields
-from rankjudge.records import Diagnosis, Verdict
-from rankjudge.spelling import name_key
 
 _FIELD_NAMES = {
     "verdict": "verdict",

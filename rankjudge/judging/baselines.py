@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from rankjudge.errors import InputError
-from rankjudge.files import digest
-from rankjudge.records import Message
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import Message
+from rankjudge.core.text import digest
 
 View = Mapping[str, Any]
 

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import TypeAdapter, ValidationError
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
+from rankjudge.core.text import plain_name
 from rankjudge.models.backends import BACKENDS
 from rankjudge.models.names import family_of, is_among, model_key
 from rankjudge.models.spec import Model
-from rankjudge.spelling import plain_name
 
 PREFIX = "jury:"
 _NEXT_MEMBER = re.compile(rf",\s*(?=(?:{'|'.join(BACKENDS)}):)", re.IGNORECASE)

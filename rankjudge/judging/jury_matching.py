@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from rankjudge.errors import InputError
-from rankjudge.files import digest
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import DIAGNOSIS, UNSCORED, VERDICT_ONLY, Pair
+from rankjudge.core.taxonomy import Taxonomy
+from rankjudge.core.text import digest
 from rankjudge.judging.jury import Jury, prevailing, support
 from rankjudge.judging.matching import Matcher, Shared, pair_labels
 from rankjudge.judging.roster import Judge
@@ -14,8 +16,6 @@ from rankjudge.models.blocking import all_finished
 from rankjudge.models.caller import Caller
 from rankjudge.models.names import model_key
 from rankjudge.models.totals import total_of_rows
-from rankjudge.records import DIAGNOSIS, UNSCORED, VERDICT_ONLY, Pair
-from rankjudge.taxonomy import Taxonomy
 
 Row = dict[str, Any]
 

@@ -7,12 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rankjudge.credit import award_credit
+from rankjudge.core.records import DIAGNOSIS, VERDICT_ONLY
+from rankjudge.core.scoring import award_credit
 from rankjudge.judging.jury import prevailing, support
 from rankjudge.leaderboard.results import Results
 from rankjudge.rating.arrays import Flags, Floats, Indices
 from rankjudge.readers.cells import coded
-from rankjudge.records import DIAGNOSIS, VERDICT_ONLY
 
 _CELLS = 1 << 18  # juries times ballots at a time, which a processor's cache holds
 

@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rankjudge.errors import InputError
-from rankjudge.files import digest
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import CREDIT_COLUMNS, Criterion
+from rankjudge.core.text import digest
 from rankjudge.judging.jury import PREFIX
 from rankjudge.judging.jury_replay import Court, recorded_ballots
 from rankjudge.leaderboard.results import Results
@@ -17,7 +18,6 @@ from rankjudge.rating.arrays import Flags, Floats, Indices
 from rankjudge.rating.estimates import Estimate, paired, share
 from rankjudge.readers.audit_labels import EXCLUDED
 from rankjudge.readers.matches import read_with_sources
-from rankjudge.records import CREDIT_COLUMNS, Criterion
 
 LEAST_COVERAGE = 0.9
 _MOST_CANDIDATES = 72  # every jury of up to three of these is tried

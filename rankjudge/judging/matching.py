@@ -8,8 +8,17 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankjudge.credit import award_credit
-from rankjudge.files import digest
+from rankjudge.core.records import (
+    CREDIT_COLUMNS,
+    MATCH_ORDER,
+    MATCH_SCHEMA,
+    VERDICT_ONLY,
+    Criterion,
+    Pair,
+)
+from rankjudge.core.scoring import award_credit
+from rankjudge.core.taxonomy import Taxonomy
+from rankjudge.core.text import digest
 from rankjudge.judging.answers import AnswerReader
 from rankjudge.judging.baselines import baseline
 from rankjudge.judging.functions import FunctionCall, as_reply
@@ -22,15 +31,6 @@ from rankjudge.models.caller import Caller
 from rankjudge.models.chat import Reply
 from rankjudge.models.local.checkpoints import local_identity
 from rankjudge.models.totals import total
-from rankjudge.records import (
-    CREDIT_COLUMNS,
-    MATCH_ORDER,
-    MATCH_SCHEMA,
-    VERDICT_ONLY,
-    Criterion,
-    Pair,
-)
-from rankjudge.taxonomy import Taxonomy
 
 # Settings that cannot change a reply.
 _OPERATIONAL = {"name", "concurrency", "timeout", "api_key_env", "input_price", "output_price"}

@@ -6,12 +6,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankjudge.columns import with_column
+from rankjudge.core.columns import with_column
+from rankjudge.core.records import CREDIT_COLUMNS, DIAGNOSIS, VERDICT_ONLY
 from rankjudge.judging.matching import strictest_criterion
 from rankjudge.leaderboard import Ratings, place, rate
 from rankjudge.readers.cells import coded
 from rankjudge.readers.sources import Source
-from rankjudge.records import CREDIT_COLUMNS, DIAGNOSIS, VERDICT_ONLY
 
 _RESULT = ["pair_id", "status", *DIAGNOSIS, "correct"]
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from rankjudge.spelling import name_key
+from rankjudge.core.text import name_key
 
 _DECODER = json.JSONDecoder(strict=False)  # models put real line breaks inside strings
 _OBJECT_START = re.compile(r'\{\s*+"')

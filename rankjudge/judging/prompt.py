@@ -7,10 +7,11 @@ from typing import Any
 from jinja2 import StrictUndefined, TemplateError, meta, nodes
 from jinja2.sandbox import SandboxedEnvironment
 
-from rankjudge.errors import InputError
-from rankjudge.files import digest, read_text
-from rankjudge.records import Message
-from rankjudge.taxonomy import FailureType
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import Message
+from rankjudge.core.taxonomy import FailureType
+from rankjudge.core.text import digest
+from rankjudge.readers.files import read_text
 
 
 class _Sandbox(SandboxedEnvironment):

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from rankjudge.core.records import Pair, Status
 from rankjudge.judging.answers import Answer, AnswerReader
 from rankjudge.judging.parsing import UnusableReply
 from rankjudge.models.chat import Reply
-from rankjudge.records import Pair, Status
 
 T = TypeVar("T")
 

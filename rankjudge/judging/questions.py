@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rankjudge.errors import InputError
-from rankjudge.files import digest
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import Pair
+from rankjudge.core.taxonomy import Taxonomy
+from rankjudge.core.text import digest
 from rankjudge.judging.prompt import Prompt, transcript
 from rankjudge.judging.roster import Judge
 from rankjudge.models.chat import Request, object_schema
-from rankjudge.records import Pair
-from rankjudge.taxonomy import Taxonomy
 
 _CONVERSATIONS = {"pairwise": ("conversation_a", "conversation_b"), "pointwise": ("conversation",)}
 _MOST_RECENT = 1024  # requests; judges that keep pace are nearer to each other than this

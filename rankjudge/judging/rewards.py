@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+from rankjudge.core.records import Message
 from rankjudge.judging.protocols import higher
 from rankjudge.models.blocking import all_finished
 from rankjudge.models.caller import Caller
 from rankjudge.models.chat import Reply, Request
 from rankjudge.models.spec import Model
-from rankjudge.records import Message
 
 
 async def score_each(

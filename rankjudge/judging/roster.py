@@ -7,13 +7,13 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from rankjudge.errors import InputError
-from rankjudge.files import read_yaml
+from rankjudge.core.errors import InputError
+from rankjudge.core.text import plain_name
 from rankjudge.judging.adapters import trained_setup
 from rankjudge.judging.jury import Juror, Jury, as_jury
 from rankjudge.models.spec import Model
+from rankjudge.readers.files import read_yaml
 from rankjudge.readers.table_files import local_path
-from rankjudge.spelling import plain_name
 
 _PROMPTING = {"protocol", "analysis", "both_orders", "prompt"}
 

@@ -8,7 +8,9 @@ from typing import Any, Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankjudge.errors import check_count
+from rankjudge.core.errors import check_count
+from rankjudge.core.records import UNSCORED, VERDICT_ONLY, Pair
+from rankjudge.core.text import counted
 from rankjudge.judging.baselines import BASELINES
 from rankjudge.judging.jury import members_of
 from rankjudge.judging.jury_matching import AnyMatcher, matchers_for
@@ -22,10 +24,8 @@ from rankjudge.models.blocking import for_each, run_blocking
 from rankjudge.models.caller import Caller
 from rankjudge.models.running import StageResult, working
 from rankjudge.models.spec import Model
+from rankjudge.readers.runs import RunFolder
 from rankjudge.readers.sources import Source, open_pairs
-from rankjudge.records import UNSCORED, VERDICT_ONLY, Pair
-from rankjudge.runs import RunFolder
-from rankjudge.text import counted
 
 DEFAULT_RUNS = Path("runs")
 _ROWS_HELD = 1000  # for each judge, before they become a table, which takes far less memory

@@ -7,10 +7,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rankjudge.errors import InputError
-from rankjudge.records import MATCH_ORDER, Pair, pairs_table
-from rankjudge.runs import RunFolder
-from rankjudge.taxonomy import Taxonomy
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import MATCH_ORDER, Pair, pairs_table
+from rankjudge.core.taxonomy import Taxonomy
+from rankjudge.readers.runs import RunFolder
 
 
 def check_folder(run: RunFolder, pairs: Sequence[Pair]) -> None:

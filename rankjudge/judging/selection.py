@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from rankjudge.files import digest
-from rankjudge.records import Pair
+from rankjudge.core.records import Pair
+from rankjudge.core.text import digest
 
 
 def sample_pairs(pairs: Sequence[Pair], limit: int, seed: int) -> list[Pair]:

@@ -4,7 +4,8 @@ from typing import Any, get_args
 
 import numpy as np
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import CREDIT_COLUMNS, Criterion
 from rankjudge.leaderboard.ratings import Ratings
 from rankjudge.leaderboard.results import Results
 from rankjudge.rating.arrays import Flags
@@ -13,7 +14,6 @@ from rankjudge.rating.fit import fit
 from rankjudge.rating.likelihood import Method
 from rankjudge.readers.audit_labels import EXCLUDED, chosen_labels
 from rankjudge.readers.matches import read_matches
-from rankjudge.records import CREDIT_COLUMNS, Criterion
 
 DEFAULT_TRIM = 0.05
 

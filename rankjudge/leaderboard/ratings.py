@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import CREDIT_COLUMNS, Criterion
+from rankjudge.core.text import plain_name
 from rankjudge.leaderboard.results import Results
 from rankjudge.leaderboard.standings import Comparison, Standing, standings
 from rankjudge.leaderboard.tallies import Tally, tally
@@ -18,8 +20,6 @@ from rankjudge.rating.fit import Fit, fit, pair_elo
 from rankjudge.rating.intervals import Z95, p_value
 from rankjudge.rating.likelihood import Method
 from rankjudge.rating.sheet import Sheet
-from rankjudge.records import CREDIT_COLUMNS, Criterion
-from rankjudge.spelling import plain_name
 
 if TYPE_CHECKING:
     import pandas as pd

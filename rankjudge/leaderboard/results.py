@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from rankjudge.core.records import DEFAULT_DOMAIN
 from rankjudge.rating.arrays import Floats, Indices
 from rankjudge.rating.sheet import Layout, Sheet
 from rankjudge.readers.cells import coded
 from rankjudge.readers.matchset import MatchSet
-from rankjudge.records import DEFAULT_DOMAIN
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,14 +6,14 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import DIAGNOSIS
+from rankjudge.core.text import name_key, plain_name
 from rankjudge.judging.functions import as_reply
 from rankjudge.readers.pairs import holds_pairs, read_pairs
 from rankjudge.readers.predictions import diagnosis_columns
 from rankjudge.readers.sources import is_source, open_source
 from rankjudge.readers.tables import is_missing, read_table
-from rankjudge.records import DIAGNOSIS
-from rankjudge.spelling import name_key, plain_name
 
 LABELS = (*DIAGNOSIS, "pair_id", "n_rounds", "domain")
 ONLY_JUDGE = "your judge"

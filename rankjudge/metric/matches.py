@@ -6,18 +6,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankjudge.columns import is_true
-from rankjudge.credit import award_credit
-from rankjudge.errors import InputError
+from rankjudge.core.columns import is_true
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import (
+    DIAGNOSIS,
+    LABEL_COLUMNS,
+    MATCH_SCHEMA,
+    matches_table,
+    pairs_table,
+)
+from rankjudge.core.scoring import award_credit
+from rankjudge.core.taxonomy import Taxonomy
+from rankjudge.core.text import name_key
 from rankjudge.judging.answers import AnswerReader
 from rankjudge.judging.protocols import pairwise
 from rankjudge.models.chat import Reply
 from rankjudge.readers.match_columns import SIDES
 from rankjudge.readers.sources import Source, is_source, open_source
 from rankjudge.readers.tables import read_table
-from rankjudge.records import DIAGNOSIS, LABEL_COLUMNS, MATCH_SCHEMA, matches_table, pairs_table
-from rankjudge.spelling import name_key
-from rankjudge.taxonomy import Taxonomy
 
 _READ = pa.schema([MATCH_SCHEMA.field(name) for name in ("status", *DIAGNOSIS)])
 _NO_SUCH_ROUND = {"status": "invalid"}

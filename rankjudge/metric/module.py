@@ -11,7 +11,7 @@ import datasets
 import evaluate
 import orjson
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 from rankjudge.metric.inputs import Batch, joined, read_batch
 from rankjudge.metric.matches import open_panel
 from rankjudge.metric.scoring import score, score_batch

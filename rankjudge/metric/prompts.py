@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+from rankjudge.core.records import Message
+from rankjudge.core.taxonomy import Taxonomy
 from rankjudge.judging.questions import Questions
 from rankjudge.judging.roster import Judge
 from rankjudge.readers.sources import open_pairs
-from rankjudge.records import Message
-from rankjudge.taxonomy import Taxonomy
 
 
 def judge_messages(pairs: Any, *, taxonomy: str | Path | None = None) -> list[list[Message]]:

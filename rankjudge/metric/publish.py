@@ -4,7 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from rankjudge import METRIC
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 from rankjudge.release.staging import stage_space
 from rankjudge.release.upload import Published, upload_folder
 

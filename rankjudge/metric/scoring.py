@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankjudge.columns import with_column
-from rankjudge.errors import InputError
+from rankjudge.core.columns import with_column
+from rankjudge.core.errors import InputError
 from rankjudge.judging.answers import AnswerReader
 from rankjudge.judging.panel import among_panel
 from rankjudge.metric.inputs import ONLY_JUDGE, Batch, read_batch
@@ -18,7 +18,7 @@ from rankjudge.rating.intervals import wilson
 from rankjudge.readers.cells import coded
 from rankjudge.readers.matches import read_matches
 from rankjudge.readers.sources import Source
-from rankjudge.taxonomy import chosen_taxonomy
+from rankjudge.readers.taxonomy_files import chosen_taxonomy
 
 _ACCURACIES = {
     "joint_accuracy": "correct",

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 from rankjudge.metric.inputs import ONLY_JUDGE, read_batch
 from rankjudge.metric.scoring import score_batch
 from rankjudge.readers.predictions import read_predictions

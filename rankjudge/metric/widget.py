@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 from rankjudge.metric.uploads import MOST_MEGABYTES, score_file
 from rankjudge.readers.sources import open_source
 

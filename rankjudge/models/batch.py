@@ -10,13 +10,13 @@ from typing import Any
 
 import orjson
 
-from rankjudge.errors import InputError
-from rankjudge.files import write_file
+from rankjudge.core.errors import InputError
+from rankjudge.core.text import counted
 from rankjudge.models.chat import Reply, Request
 from rankjudge.models.spec import Model
 from rankjudge.models.store import Store
 from rankjudge.models.wire import ServiceError, read_response, request_body
-from rankjudge.text import counted
+from rankjudge.readers.files import write_file
 
 MOST_LINES = 50_000
 MOST_BYTES = 200_000_000

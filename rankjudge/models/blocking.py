@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 
 T = TypeVar("T")
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Self
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 from rankjudge.models.batch import BatchFolder
 from rankjudge.models.budget import Budget
 from rankjudge.models.chat import Backend, CallFailed, Deferred, Halt, Reply, Request

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
-from rankjudge.records import Message
-from rankjudge.text import encodable
+from rankjudge.core.records import Message
+from rankjudge.core.text import encodable
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 from rankjudge.models.spec import Model
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from rankjudge.files import digest
+from rankjudge.core.text import digest
 from rankjudge.models.chat import Reply, Request, without_system_role
 from rankjudge.models.tokens import fewest_prompt_tokens
 

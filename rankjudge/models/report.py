@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from rankjudge.core.text import counted
 from rankjudge.models.chat import Reply
 from rankjudge.models.spec import Model
 from rankjudge.models.totals import total_of_rows
-from rankjudge.text import counted
 
 ASSUMED_REPLY_TOKENS = 500
 

@@ -5,13 +5,13 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from rankjudge.core.text import counted
 from rankjudge.models.blocking import for_each, run_blocking
 from rankjudge.models.caller import Caller
 from rankjudge.models.chat import CallFailed, Deferred
 from rankjudge.models.progress import progress_bar
 from rankjudge.models.report import CallReport
 from rankjudge.models.spec import Model
-from rankjudge.text import counted
 
 J = TypeVar("J")
 T = TypeVar("T")

@@ -16,13 +16,13 @@ import aiohttp
 import orjson
 import truststore
 
+from rankjudge.core.text import name_key
 from rankjudge.models.chat import Halt, Reply, Request, Transient
 from rankjudge.models.credentials import credentials, key_variable
 from rankjudge.models.names import model_key
 from rankjudge.models.quirks import Quirks, prompt_was_cut
 from rankjudge.models.spec import Model
 from rankjudge.models.wire import ServiceError, read_response, request_body
-from rankjudge.spelling import name_key
 
 LONGEST_WAIT = 900  # seconds; past it, the user is better served by stopping
 

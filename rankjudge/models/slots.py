@@ -2,7 +2,7 @@
 
 import asyncio
 
-from rankjudge.errors import check_count
+from rankjudge.core.errors import check_count
 from rankjudge.models.spec import Model
 
 

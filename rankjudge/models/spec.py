@@ -16,8 +16,8 @@ from pydantic import (
     model_validator,
 )
 
-from rankjudge.errors import InputError, explain
-from rankjudge.files import digest
+from rankjudge.core.errors import InputError, explain
+from rankjudge.core.text import digest
 from rankjudge.models.backends import BACKENDS, Kind
 from rankjudge.models.chat import Reply
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import orjson
 
-from rankjudge.errors import InputError
-from rankjudge.files import digest
+from rankjudge.core.errors import InputError
+from rankjudge.core.text import digest
 from rankjudge.models.chat import Reply, Request
 
 logger = logging.getLogger(__name__)

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
+from rankjudge.core.text import name_key
 from rankjudge.mtbench.ballots import EXPERTS, HUMAN, read_ballots
 from rankjudge.rating.arrays import Indices
-from rankjudge.spelling import name_key
 
 MOST_KINDS = 200  # every two are compared
 _GAP_BINS = 5

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rankjudge.errors import InputError, check_count
-from rankjudge.files import digest
+from rankjudge.core.errors import InputError, check_count
+from rankjudge.core.records import Message
+from rankjudge.core.text import counted, digest
 from rankjudge.models.caller import Caller
 from rankjudge.models.chat import Deferred, Reply, Request
 from rankjudge.models.report import assumed_reply_tokens
@@ -14,8 +15,6 @@ from rankjudge.models.spec import Model, ModelLike
 from rankjudge.mtbench.folder import DEFAULT_FOLDER, Bench, Question
 from rankjudge.mtbench.naming import file_name, resolve_model
 from rankjudge.mtbench.saving import RowFile, RunResult
-from rankjudge.records import Message
-from rankjudge.text import counted
 
 DEFAULT_TOKENS = 1024
 DEFAULT_TEMPERATURE = 0.7

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from rankjudge.core.text import counted
 from rankjudge.mtbench.current import current_judgments
 from rankjudge.mtbench.folder import bench_around, question_keys
 from rankjudge.mtbench.votes import (
@@ -24,7 +25,6 @@ from rankjudge.mtbench.votes import (
 from rankjudge.rating.arrays import Indices
 from rankjudge.readers.table_files import local_path
 from rankjudge.readers.tables import Table
-from rankjudge.text import counted
 
 HUMAN = "human"
 EXPERTS = ("expert_*",)

@@ -8,9 +8,9 @@ import plotly.graph_objects as go
 from plotly.colors import qualitative
 from plotly.subplots import make_subplots
 
-from rankjudge.errors import InputError
-from rankjudge.files import write_file
+from rankjudge.core.errors import InputError
 from rankjudge.mtbench.summary import Results
+from rankjudge.readers.files import write_file
 
 _SHOWN_AT_FIRST = 10  # in the breakdowns; the legend switches the others on
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from rankjudge.core.text import counted, encodable
 from rankjudge.mtbench.folder import Bench, question_keys, turns_hash
 from rankjudge.mtbench.votes import (
     holds_grades,
@@ -14,7 +15,6 @@ from rankjudge.mtbench.votes import (
     voter_names,
 )
 from rankjudge.readers.tables import Table
-from rankjudge.text import counted, encodable
 
 
 def current_judgments(table: Table, bench: Bench | None) -> tuple[list[int], list[str]]:

@@ -6,12 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from rankjudge.errors import InputError
-from rankjudge.files import digest
+from rankjudge.core.errors import InputError
+from rankjudge.core.text import digest, encodable
 from rankjudge.mtbench.naming import find_name
 from rankjudge.readers.table_files import local_path
 from rankjudge.readers.tables import Table, read_table
-from rankjudge.text import encodable
 
 DEFAULT_FOLDER = Path("data/mt_bench")
 DEFAULT_BASELINE = "gpt-3.5-turbo"

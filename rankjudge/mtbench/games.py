@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any, Generic, TypeVar
 
-from rankjudge.files import digest
+from rankjudge.core.records import Message
+from rankjudge.core.text import digest
 from rankjudge.judging.baselines import baseline_verdict
 from rankjudge.judging.jury import Juror, Jury
 from rankjudge.judging.parsing import UnusableReply, final_choice, final_object, final_rating
@@ -17,7 +18,6 @@ from rankjudge.models.chat import CallFailed, Request, object_schema
 from rankjudge.models.names import model_key
 from rankjudge.mtbench.naming import Referee
 from rankjudge.mtbench.prompting import JudgePrompt
-from rankjudge.records import Message
 
 T = TypeVar("T")
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import get_args
 
-from rankjudge.errors import InputError, check_count
-from rankjudge.files import digest
+from rankjudge.core.errors import InputError, check_count
+from rankjudge.core.text import counted, digest
 from rankjudge.judging.jury import Jury, members_of
 from rankjudge.models.blocking import all_finished, run_blocking
 from rankjudge.models.caller import Caller
@@ -28,7 +28,6 @@ from rankjudge.mtbench.naming import Referee, file_name, resolve_referee
 from rankjudge.mtbench.prompting import Prompts, folder_prompts
 from rankjudge.mtbench.references import find_references, takes_reference
 from rankjudge.mtbench.saving import Row, RowFile, RunResult
-from rankjudge.text import counted
 
 
 def judge(

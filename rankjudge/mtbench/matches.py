@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
+from rankjudge.core.text import counted
 from rankjudge.judging.jury import Jury
 from rankjudge.mtbench.folder import Bench, Mode, Question, Turns
 from rankjudge.mtbench.naming import Referee
-from rankjudge.text import counted
 
 
 @dataclass(frozen=True)

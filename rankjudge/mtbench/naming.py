@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 from rankjudge.judging.jury import PREFIX, Juror, Jury, as_jury
 from rankjudge.models.backends import BACKENDS
 from rankjudge.models.spec import Model, ModelLike, language_model

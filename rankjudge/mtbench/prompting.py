@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import Formatter
 
-from rankjudge.errors import InputError
-from rankjudge.files import digest
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import Message, conversation
+from rankjudge.core.text import digest
 from rankjudge.judging.prompt import Prompt
 from rankjudge.mtbench.folder import Bench, Turns
 from rankjudge.readers.tables import read_table
-from rankjudge.records import Message, conversation
 
 _TEMPLATES = Path(__file__).with_name("prompts")
 

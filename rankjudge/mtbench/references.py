@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from rankjudge.errors import InputError
-from rankjudge.files import digest
+from rankjudge.core.errors import InputError
+from rankjudge.core.text import counted, digest
 from rankjudge.mtbench.folder import Answers, Bench, Question
 from rankjudge.mtbench.naming import find_name
 from rankjudge.readers.table_files import local_path
-from rankjudge.text import counted
 
 _GUIDED = ("math", "reasoning", "coding")
 _UNGUIDED = ("writing", "roleplay", "extraction", "stem", "humanities")

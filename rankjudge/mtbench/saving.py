@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rankjudge.errors import InputError
-from rankjudge.files import read_text, write_file
+from rankjudge.core.errors import InputError
+from rankjudge.core.text import counted
 from rankjudge.models.running import StageResult
+from rankjudge.readers.files import read_text, write_file
 from rankjudge.readers.table_files import local_path, parse_json
-from rankjudge.text import counted
 
 Row = dict[str, Any]
 

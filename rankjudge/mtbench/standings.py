@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 from rankjudge.mtbench.folder import Bench, question_keys
 from rankjudge.mtbench.votes import Votes, question_numbers, turn_numbers
 from rankjudge.rating.arrays import Floats, Indices

@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
+from rankjudge.core.text import counted
 from rankjudge.mtbench.current import are_mixed, current_judgments
 from rankjudge.mtbench.folder import (
     DEFAULT_BASELINE,
@@ -37,7 +38,6 @@ from rankjudge.mtbench.votes import (
 from rankjudge.rating.arrays import Indices
 from rankjudge.readers.table_files import local_path
 from rankjudge.readers.tables import Table
-from rankjudge.text import counted
 
 _FLAG_NOTES = {
     "disconnected": "No battle connects the groups, so compare Elo only within a group.",

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 from rankjudge.rating.arrays import Floats, Indices
 from rankjudge.readers.tables import Table, read_table
 

@@ -11,7 +11,8 @@ from accelerate import PartialState
 from accelerate.utils import gather_object
 from transformers import TrainerCallback
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
+from rankjudge.core.taxonomy import Taxonomy
 from rankjudge.judging.adapters import ADAPTER_RECORD
 from rankjudge.judging.matching import scored_matches
 from rankjudge.judging.roster import Judge
@@ -22,7 +23,6 @@ from rankjudge.probe.folder import ProbeFolder, write_json
 from rankjudge.probe.kernels import has_linear_attention_kernels
 from rankjudge.probe.plan import Arm, Plan
 from rankjudge.probe.training import adapter_trainer, last_checkpoint, losses
-from rankjudge.taxonomy import Taxonomy
 
 
 @dataclass(frozen=True)

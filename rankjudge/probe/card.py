@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from rankjudge.errors import InputError
-from rankjudge.files import read_text, write_file
+from rankjudge.core.errors import InputError
 from rankjudge.judging.adapters import ADAPTER_RECORD
 from rankjudge.models.local.checkpoints import ADAPTER_CONFIG, locate
 from rankjudge.probe.folder import read_json, write_json
 from rankjudge.probe.plan import Arm
+from rankjudge.readers.files import read_text, write_file
 
 if TYPE_CHECKING:
     from rankjudge.release.upload import Published

@@ -4,7 +4,7 @@ from html import escape
 from typing import Any
 
 from rankjudge.analysis import style
-from rankjudge.text import percent_interval
+from rankjudge.core.text import percent_interval
 
 _TITLES = {
     "untuned": "Untuned",

@@ -5,6 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from rankjudge.core.records import Pair
+from rankjudge.core.taxonomy import Taxonomy
 from rankjudge.judging.matching import Matcher
 from rankjudge.judging.roster import Judge
 from rankjudge.models.blocking import run_blocking
@@ -13,8 +15,6 @@ from rankjudge.models.chat import Backend, Reply, Request
 from rankjudge.models.local import LocalBackend
 from rankjudge.models.running import working
 from rankjudge.models.spec import Model
-from rankjudge.records import Pair
-from rankjudge.taxonomy import Taxonomy
 
 
 class _ResidentCaller(Caller):

@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from rankjudge.core.records import Pair
 from rankjudge.judging.questions import Questions
-from rankjudge.records import Pair
 
 IGNORED = -100  # the label of a token that carries no loss
 

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
-from rankjudge.errors import InputError
-from rankjudge.files import read_text, replacing, write_file
+from rankjudge.core.errors import InputError
 from rankjudge.judging.adapters import ADAPTER_RECORD
 from rankjudge.probe.plan import Arm
+from rankjudge.readers.files import read_text, replacing, write_file
 
 _IDENTITY, _LOCK = "probe.json", ".probe.lock"
 

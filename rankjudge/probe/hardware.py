@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from rankjudge.errors import InputError, needs_extra
+from rankjudge.core.errors import InputError, needs_extra
 from rankjudge.probe.recipe import Recipe
 
 if TYPE_CHECKING:

@@ -7,11 +7,11 @@ from random import Random
 from statistics import fmean
 from typing import Any
 
-from rankjudge.errors import InputError
-from rankjudge.files import digest
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import Pair
+from rankjudge.core.text import digest
 from rankjudge.probe.recipe import Recipe
 from rankjudge.probe.split import FEWEST_TO_EVALUATE, Split, split_pairs
-from rankjudge.records import Pair
 
 # Shares of the informative pairs, counted from the highest Elo.
 BANDS = {"top-20": (0.0, 0.2), "20-40": (0.2, 0.4), "40-100": (0.4, 1.0)}

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from rankjudge.errors import InputError, explain
-from rankjudge.files import read_yaml
+from rankjudge.core.errors import InputError, explain
+from rankjudge.readers.files import read_yaml
 
 # A wheel carries a copy of the checkout's training/ folder.
 _PACKAGED = Path(__file__).with_name("recipes")

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import DIAGNOSIS
 from rankjudge.judging.answers import AnswerReader
 from rankjudge.metric.inputs import LABELS
 from rankjudge.metric.matches import checked_labels, scored_replies
-from rankjudge.records import DIAGNOSIS
-from rankjudge.taxonomy import default_taxonomy
+from rankjudge.readers.taxonomy_files import default_taxonomy
 
 
 def joint_reward(

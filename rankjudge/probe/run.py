@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rankjudge.errors import InputError, needs_extra
-from rankjudge.files import digest, write_file
+from rankjudge.core.errors import InputError, needs_extra
+from rankjudge.core.records import Pair
+from rankjudge.core.text import digest
 from rankjudge.judging.questions import Questions
 from rankjudge.judging.roster import Judge
 from rankjudge.judging.run import DEFAULT_RUNS
@@ -24,8 +25,8 @@ from rankjudge.probe.plan import Plan, make_plan
 from rankjudge.probe.recipe import OPERATIONAL, Recipe, load_recipe
 from rankjudge.probe.results import summarise
 from rankjudge.readers.audit_labels import read_labels
+from rankjudge.readers.files import write_file
 from rankjudge.readers.sources import Source, open_source
-from rankjudge.records import Pair
 
 _ADDS_ARMS = {"seeds", "corrupt"}  # and so may change between runs in one folder
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from rankjudge.files import digest
+from rankjudge.core.records import Pair
+from rankjudge.core.text import digest
 from rankjudge.judging.selection import sample_pairs
 from rankjudge.probe.recipe import Recipe
-from rankjudge.records import Pair
 
 FEWEST_TO_EVALUATE = 5
 

@@ -14,7 +14,7 @@ from transformers import PrinterCallback
 from trl.trainer.sft_config import SFTConfig
 from trl.trainer.sft_trainer import SFTTrainer
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 from rankjudge.models.local.checkpoints import locate
 from rankjudge.probe.examples import IGNORED
 from rankjudge.probe.kernels import fast_layers

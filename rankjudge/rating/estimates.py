@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rankjudge.core.text import percent_interval
 from rankjudge.rating.arrays import Floats
 from rankjudge.rating.intervals import half_width, wilson
-from rankjudge.text import percent_interval
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from rankjudge.errors import InputError
-from rankjudge.files import write_file
+from rankjudge.core.errors import InputError
+from rankjudge.core.text import name_key
+from rankjudge.readers.files import write_file
+from rankjudge.readers.spreadsheets import csv_bytes, unguarded
 from rankjudge.readers.table_files import local_path
 from rankjudge.readers.tables import Table, read_table
-from rankjudge.spelling import name_key
-from rankjudge.spreadsheets import csv_bytes, unguarded
 
 LABELS = ("clean", "ambiguous", "noise")
 EXCLUDED = ("ambiguous", "noise")  # curation leaves these pairs out

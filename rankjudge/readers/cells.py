@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rankjudge.columns import is_true, nullable
-from rankjudge.spelling import plain_name
+from rankjudge.core.columns import is_true, nullable
+from rankjudge.core.text import plain_name
 
 FLAGS = dict.fromkeys(("true", "yes", "y", "t", "1"), True) | dict.fromkeys(
     ("false", "no", "n", "f", "0"), False

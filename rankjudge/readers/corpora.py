@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rankjudge.errors import InputError
-from rankjudge.files import replacing
+from rankjudge.core.errors import InputError
+from rankjudge.readers.files import replacing
 from rankjudge.readers.hub import HubDataset, data_files
 from rankjudge.readers.passages import cut_at_sentence
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from rankjudge.errors import InputError, needs_extra
-from rankjudge.files import read_text
+from rankjudge.core.errors import InputError, needs_extra
 from rankjudge.readers.corpora import CORPORA
+from rankjudge.readers.files import read_text
 from rankjudge.readers.table_files import TABLE_SUFFIXES, table_suffix
 from rankjudge.readers.tables import Table, read_table
 

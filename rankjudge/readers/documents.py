@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rankjudge.errors import InputError
-from rankjudge.files import digest
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import DEFAULT_DOMAIN, Document
+from rankjudge.core.text import digest, is_encodable, plain_name
 from rankjudge.readers.corpora import CORPORA
 from rankjudge.readers.document_files import (
     NoTextColumn,
@@ -19,9 +20,6 @@ from rankjudge.readers.document_files import (
 from rankjudge.readers.hub import HubDataset, card_configs, data_files, hub_dataset
 from rankjudge.readers.passages import PASSAGE_WORDS, length_in_words, split_passages
 from rankjudge.readers.table_files import TABLE_SUFFIXES, local_path, table_suffix
-from rankjudge.records import DEFAULT_DOMAIN, Document
-from rankjudge.spelling import plain_name
-from rankjudge.text import is_encodable
 
 MAX_DOCUMENT_CHARACTERS = 50_000_000
 MAX_DOWNLOAD_BYTES = 2_000_000_000

@@ -9,8 +9,8 @@ from itertools import accumulate
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from rankjudge.errors import InputError
-from rankjudge.files import read_text
+from rankjudge.core.errors import InputError
+from rankjudge.readers.files import read_text
 from rankjudge.readers.table_files import TABLE_SUFFIXES, table_suffix
 
 _HUB_ID = re.compile(
@@ -86,7 +86,7 @@ def card_configs(folder: Path) -> dict[str, list[str]]:
     front = re.match(r"\s*---\n(.*?)\n---", read_text(card), re.DOTALL) if card.is_file() else None
     if not front:
         return {}
-    from rankjudge.yaml_text import parse_yaml
+    from rankjudge.readers.yaml_text import parse_yaml
 
     try:
         configs = (parse_yaml(front[1], f"The front matter of {card}") or {}).get("configs") or []

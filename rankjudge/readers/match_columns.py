@@ -6,11 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankjudge.columns import is_true, nullable
-from rankjudge.credit import award_credit
-from rankjudge.errors import InputError
-from rankjudge.readers.tables import Table
-from rankjudge.records import (
+from rankjudge.core.columns import is_true, nullable
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import (
     LABEL_COLUMNS,
     MATCH_SCHEMA,
     UNSCORED,
@@ -18,7 +16,9 @@ from rankjudge.records import (
     Status,
     matches_table,
 )
-from rankjudge.spelling import name_key
+from rankjudge.core.scoring import award_credit
+from rankjudge.core.text import name_key
+from rankjudge.readers.tables import Table
 
 SIDES = {"a": "A", "b": "B"}
 VERDICTS = SIDES | {"tie": "tie"}
@@ -101,7 +101,7 @@ def _spelled_like(answers: Any, labels: Any) -> Any:
     given = pc.unique(answers).drop_null()
     keys = [name_key(name) for name in given.to_pylist()]
     if any(len(key) == 1 for key in keys):
-        from rankjudge.taxonomy import default_taxonomy
+        from rankjudge.readers.taxonomy_files import default_taxonomy
 
         for letter, name in zip("abcdefg", default_taxonomy().type_names, strict=False):
             known.setdefault(letter, known.get(name_key(name), name))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import is_dataclass, replace
 from typing import Any
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 from rankjudge.readers.audit_labels import merge_labels
 from rankjudge.readers.matchset import MatchSet, collect_matches
 from rankjudge.readers.sources import Source, is_source, open_source

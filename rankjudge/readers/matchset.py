@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rankjudge.columns import is_true, with_column
-from rankjudge.errors import InputError
+from rankjudge.core.columns import is_true, with_column
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import DEFAULT_DOMAIN, MATCH_SCHEMA, matches_table
 from rankjudge.readers.cells import Coded, coded
 from rankjudge.readers.match_columns import plain_columns
 from rankjudge.readers.released import under_released_names
 from rankjudge.readers.tables import Table
 from rankjudge.readers.upstream import is_upstream, upstream_columns
-from rankjudge.records import DEFAULT_DOMAIN, MATCH_SCHEMA, matches_table
 
 _OF_THE_PAIR = ("domain", "label_verdict", "label_round", "label_type")
 # Two records of one judgment may differ in these and still be the same match.

@@ -9,15 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from rankjudge.errors import InputError
-from rankjudge.files import digest
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import DEFAULT_DOMAIN, PAIR_SCHEMA, Message, Pair
+from rankjudge.core.text import digest, is_encodable, name_key
 from rankjudge.readers.match_columns import SIDES
 from rankjudge.readers.table_files import parse_json
 from rankjudge.readers.tables import Table, read_table
 from rankjudge.readers.upstream import PAIR_COLUMNS, UPSTREAM_HEADERS, better_side
-from rankjudge.records import DEFAULT_DOMAIN, PAIR_SCHEMA, Message, Pair
-from rankjudge.spelling import name_key
-from rankjudge.text import is_encodable
 
 PAIR_HEADERS = (*PAIR_SCHEMA.names, *UPSTREAM_HEADERS)
 _REQUIRED = ("conversation_a", "conversation_b", "verdict", "flawed_round", "failure_type")
@@ -28,7 +26,7 @@ def read_pairs(pairs: Any) -> list[Pair]:
     found = collect_pairs([read_table(pairs, PAIR_HEADERS)])
     if not isinstance(pairs, str | Path):
         return found
-    from rankjudge.taxonomy import default_taxonomy
+    from rankjudge.readers.taxonomy_files import default_taxonomy
 
     return with_type_names(found, default_taxonomy().type_names)
 

@@ -6,8 +6,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankjudge.records import DIAGNOSIS
-from rankjudge.redaction import redactions, renamed
+from rankjudge.core.records import DIAGNOSIS
+from rankjudge.core.redaction import redactions, renamed
 
 _RESULT = ("status", "correct", "correct_verdict", *DIAGNOSIS, "reply", "prompt_hash")
 

@@ -11,9 +11,10 @@ import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rankjudge.errors import InputError, explain
-from rankjudge.files import read_text
+from rankjudge.core.errors import InputError, explain
+from rankjudge.core.records import Pair
 from rankjudge.readers.audit_labels import AUDIT_COLUMN, AUDIT_FILE, merge_labels, read_labels
+from rankjudge.readers.files import read_text
 from rankjudge.readers.hub import card_configs, data_files, hub_dataset
 from rankjudge.readers.match_columns import MATCH_HEADERS
 from rankjudge.readers.matchset import MatchSet, collect_matches
@@ -24,13 +25,12 @@ from rankjudge.readers.pairs import (
     read_pairs,
     with_type_names,
 )
+from rankjudge.readers.runs import TABLES, RunFolder
 from rankjudge.readers.table_files import TABLE_SUFFIXES, is_empty_parquet, local_path, table_suffix
 from rankjudge.readers.tables import Table, read_table
-from rankjudge.records import Pair
-from rankjudge.runs import TABLES, RunFolder
 
 if TYPE_CHECKING:
-    from rankjudge.taxonomy import Taxonomy
+    from rankjudge.core.taxonomy import Taxonomy
 
 RELEASE_FORMAT = 1
 STARTER_FOLDER = Path(__file__).parents[1] / "starter"
@@ -123,7 +123,8 @@ class Source:
     def _recorded_taxonomy(self) -> "Taxonomy":
         from pydantic import ValidationError
 
-        from rankjudge.taxonomy import Taxonomy, default_taxonomy
+        from rankjudge.core.taxonomy import Taxonomy
+        from rankjudge.readers.taxonomy_files import default_taxonomy
 
         try:
             return Taxonomy.model_validate(self.record.get("taxonomy") or default_taxonomy())
@@ -169,7 +170,7 @@ def open_pairs(
     given: Any, taxonomy: str | Path | None = None
 ) -> tuple[list[Pair], "Taxonomy", Source | None]:
     """The pairs of a SOURCE or a table in memory, a taxonomy that covers them, and the source."""
-    from rankjudge.taxonomy import chosen_taxonomy
+    from rankjudge.readers.taxonomy_files import chosen_taxonomy
 
     source = open_source(given) if is_source(given) else None
     pairs = source.pairs if source else read_pairs(given)

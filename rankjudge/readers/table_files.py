@@ -20,9 +20,9 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from rankjudge.errors import InputError
-from rankjudge.files import read_text
-from rankjudge.spelling import name_key
+from rankjudge.core.errors import InputError
+from rankjudge.core.text import name_key
+from rankjudge.readers.files import read_text
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet")
 MAX_TEXT_BYTES = 2_000_000_000

@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
+from rankjudge.core.text import is_encodable, name_key
 from rankjudge.readers import cells
 from rankjudge.readers.cells import BadCell, Coded
 from rankjudge.readers.table_files import (
@@ -23,8 +24,6 @@ from rankjudge.readers.table_files import (
     local_path,
     read_columns,
 )
-from rankjudge.spelling import name_key
-from rankjudge.text import is_encodable
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankjudge.columns import is_true, nullable
+from rankjudge.core.columns import is_true, nullable
 from rankjudge.readers.match_columns import SIDES, scored
 from rankjudge.readers.tables import Table
 

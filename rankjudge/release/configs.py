@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from rankjudge.files import digest
+from rankjudge.core.records import CONVERSATION, Message, Pair, pairs_table
+from rankjudge.core.text import digest
 from rankjudge.leaderboard import Ratings
 from rankjudge.readers.audit_labels import AUDIT_COLUMN, EXCLUDED
-from rankjudge.records import CONVERSATION, Message, Pair, pairs_table
 from rankjudge.release.contents import Contents
 
 SPLIT = "test"

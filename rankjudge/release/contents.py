@@ -8,18 +8,18 @@ from typing import Any, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankjudge.columns import with_column
-from rankjudge.errors import InputError
-from rankjudge.files import digest
+from rankjudge.core.columns import with_column
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import LABEL_COLUMNS, MATCH_ORDER, Pair, pairs_table
+from rankjudge.core.redaction import public_name, public_names, redacted_matches, redactions
+from rankjudge.core.taxonomy import Taxonomy
+from rankjudge.core.text import digest, plain_name
 from rankjudge.generation.cascade import merged_verification
 from rankjudge.readers.audit_labels import chosen_labels, merge_labels
 from rankjudge.readers.matches import read_matches
 from rankjudge.readers.matchset import MatchSet
 from rankjudge.readers.sources import Source
-from rankjudge.records import LABEL_COLUMNS, MATCH_ORDER, Pair, pairs_table
-from rankjudge.redaction import public_name, public_names, redacted_matches, redactions
-from rankjudge.spelling import plain_name
-from rankjudge.taxonomy import Taxonomy, default_taxonomy
+from rankjudge.readers.taxonomy_files import default_taxonomy
 
 T = TypeVar("T")
 

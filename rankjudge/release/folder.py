@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rankjudge.errors import InputError
-from rankjudge.files import write_file
+from rankjudge.core.errors import InputError
+from rankjudge.readers.files import write_file
 from rankjudge.readers.sources import readable_manifest
 
 MANIFEST = "manifest.json"

@@ -9,8 +9,8 @@ from typing import Any
 import orjson
 from pydantic import ValidationError
 
-from rankjudge.errors import InputError, explain
-from rankjudge.files import digest
+from rankjudge.core.errors import InputError, explain
+from rankjudge.core.text import counted, digest
 from rankjudge.leaderboard import Ratings, rate
 from rankjudge.leaderboard.build import DEFAULT_TRIM, check_trim
 from rankjudge.readers.sources import RELEASE_FORMAT, Source, open_source
@@ -20,7 +20,6 @@ from rankjudge.release.configs import parquet_bytes, release_configs
 from rankjudge.release.contents import gather
 from rankjudge.release.folder import CARD, MANIFEST, checked_version, fingerprint, write_release
 from rankjudge.release.shortcuts import Shortcuts, find_shortcuts
-from rankjudge.text import counted
 
 SourceLike = str | os.PathLike[str]
 

@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import replace
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 from rankjudge.readers.sources import STARTER_FOLDER
 from rankjudge.readers.table_files import local_path
 from rankjudge.release.folder import CARD, MANIFEST, parse_manifest, read_release

@@ -8,16 +8,16 @@ from typing import Any, Literal, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
-from rankjudge.errors import InputError, explain
-from rankjudge.files import read_yaml
+from rankjudge.core.errors import InputError, explain
+from rankjudge.core.records import pairs_table
 from rankjudge.generation.run import BuildResult, build
 from rankjudge.judging.roster import read_roster, resolve_judges
 from rankjudge.judging.run import JudgeResult, judge
+from rankjudge.readers.files import read_yaml
+from rankjudge.readers.runs import RunFolder
 from rankjudge.readers.table_files import local_path
-from rankjudge.records import pairs_table
 from rankjudge.release.folder import checked_version
 from rankjudge.release.make import Release, make_release
-from rankjudge.runs import RunFolder
 
 Arguments = dict[str, Any]
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from rankjudge.files import digest
+from rankjudge.core.records import Pair
+from rankjudge.core.text import digest
 from rankjudge.judging.baselines import answer_length
 from rankjudge.rating.arrays import Floats
 from rankjudge.rating.intervals import wilson
-from rankjudge.records import Pair
 from rankjudge.release.bag_of_words import held_out_scores
 from rankjudge.release.stock_phrases import StockPhrase, stock_phrases
 from rankjudge.release.vocabulary import numbered_text

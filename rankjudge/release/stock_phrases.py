@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import coo_array, csr_array
 
+from rankjudge.core.records import Pair
 from rankjudge.rating.arrays import Indices
-from rankjudge.records import Pair
 from rankjudge.release.vocabulary import Text
 
 # A stock phrase is in this share of one type's flawed rounds, on this many documents,

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, errors
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 
 RepoType = Literal["dataset", "model", "space"]
 

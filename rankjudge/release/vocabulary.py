@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from rankjudge.core.records import Pair
 from rankjudge.generation.phrases import words
-from rankjudge.records import Pair
 
 
 @dataclass(frozen=True)

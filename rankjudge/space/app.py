@@ -7,9 +7,9 @@ import gradio as gr
 import orjson
 
 from rankjudge.analysis import style
-from rankjudge.errors import InputError
-from rankjudge.files import read_text
+from rankjudge.core.errors import InputError
 from rankjudge.metric.uploads import MOST_MEGABYTES
+from rankjudge.readers.files import read_text
 from rankjudge.space.layout import Page
 from rankjudge.space.publish import SETTINGS
 from rankjudge.space.releases import Releases

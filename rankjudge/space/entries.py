@@ -12,7 +12,8 @@ from tempfile import TemporaryDirectory
 
 import orjson
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import DIAGNOSIS
 from rankjudge.judging.panel import among_panel
 from rankjudge.judging.run import JudgeResult, judge
 from rankjudge.leaderboard import Standing
@@ -21,7 +22,6 @@ from rankjudge.metric.prompts import questions
 from rankjudge.metric.uploads import check_judges, score_file
 from rankjudge.readers.matchset import collect_matches
 from rankjudge.readers.tables import read_table
-from rankjudge.records import DIAGNOSIS
 from rankjudge.space.releases import Release
 
 

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from rankjudge.analysis import Study
 from rankjudge.analysis.style import Row
+from rankjudge.core.records import CREDIT_COLUMNS, DIAGNOSIS, Pair
 from rankjudge.judging.parsing import UnusableReply, final_object
 from rankjudge.readers.audit_labels import LABELS
-from rankjudge.records import CREDIT_COLUMNS, DIAGNOSIS, Pair
 from rankjudge.space.releases import Release
 from rankjudge.space.replies import Replies
 

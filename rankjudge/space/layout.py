@@ -8,7 +8,7 @@ from typing import Any
 import gradio as gr
 import orjson
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 from rankjudge.metric.uploads import MOST_MEGABYTES
 from rankjudge.readers.table_files import TABLE_SUFFIXES
 from rankjudge.space.entries import place_upload

@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 
 import orjson
 
-from rankjudge.errors import InputError
-from rankjudge.files import write_file
+from rankjudge.core.errors import InputError
+from rankjudge.readers.files import write_file
 from rankjudge.readers.sources import open_source
 from rankjudge.readers.table_files import local_path
 from rankjudge.release.folder import read_release

@@ -11,17 +11,17 @@ from typing import Any
 
 from rankjudge.analysis import Study, Unavailable
 from rankjudge.analysis.audit import Audit, audit
-from rankjudge.errors import InputError
-from rankjudge.files import write_file
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import CREDIT_COLUMNS, Pair
 from rankjudge.leaderboard.results import Results
 from rankjudge.readers.audit_labels import AUDIT_FILE, read_labels, read_notes, save_label
+from rankjudge.readers.files import write_file
 from rankjudge.readers.hub import hub_dataset
 from rankjudge.readers.sources import Source, open_source
+from rankjudge.readers.spreadsheets import csv_bytes
 from rankjudge.readers.table_files import local_path
 from rankjudge.readers.tables import Table, read_table
-from rankjudge.records import CREDIT_COLUMNS, Pair
 from rankjudge.space.replies import Replies, holds_replies
-from rankjudge.spreadsheets import csv_bytes
 
 
 @dataclass(frozen=True)

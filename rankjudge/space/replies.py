@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 
 COLUMNS = ("reply", "reply_b", "reply_swapped")
 

@@ -17,7 +17,7 @@ from starlette.responses import (
 )
 from starlette.routing import Route
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 from rankjudge.space import entries
 from rankjudge.space.releases import Release
 from rankjudge.space.views import Filters, Views

@@ -10,10 +10,10 @@ from urllib.parse import urlencode
 from rankjudge.analysis import ANALYSES, Exhibit, Study, ranking
 from rankjudge.analysis.board import board
 from rankjudge.analysis.report import templates
+from rankjudge.readers.spreadsheets import csv_bytes
 from rankjudge.space.entries import Placement
 from rankjudge.space.explorer import Explorer
 from rankjudge.space.releases import Release, Releases
-from rankjudge.spreadsheets import csv_bytes
 
 PAGE_SIZE = 20
 

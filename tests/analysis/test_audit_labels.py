@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from rankjudge import InputError, make_release, rate
 from rankjudge.leaderboard import place
 from rankjudge.readers.audit_labels import read_labels, read_notes, save_label
+from rankjudge.readers.runs import RunFolder
 from rankjudge.readers.sources import open_source
-from rankjudge.runs import RunFolder
-from rankjudge.spreadsheets import csv_bytes, unguarded
+from rankjudge.readers.spreadsheets import csv_bytes, unguarded
 from tests.release.sources import card, judged_run, rows
 from tests.support.panels import simulated_matches
 from tests.support.tables import write

@@ -8,7 +8,7 @@ import pytest
 
 import rankjudge
 from rankjudge import InputError, measure_bias, mtbench
-from rankjudge.bias.padding import find_list
+from rankjudge.analysis.bias.padding import find_list
 from rankjudge.rating.estimates import paired, share
 from tests.support.batches import answer_requests
 from tests.support.benches import fair_judge, prompt_of, write_answers, write_rows

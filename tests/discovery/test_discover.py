@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import rankjudge
-from rankjudge.discovery.dialogues import read_dialogues
-from rankjudge.records import conversation
-from rankjudge.taxonomy import read_taxonomy
+from rankjudge.core.records import conversation
+from rankjudge.generation.discovery.dialogues import read_dialogues
+from rankjudge.readers.taxonomy_files import read_taxonomy
 from tests.support.benches import write_rows
 from tests.support.chat_server import ChatServer
 from tests.support.scripted import builder, prompt_of

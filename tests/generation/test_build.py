@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import rankjudge
+from rankjudge.core.records import Document
 from rankjudge.generation.cascade import cascade
 from rankjudge.judging.prompt import transcript
-from rankjudge.records import Document
 from tests.support.batches import answer_requests, requests_in
 from tests.support.chat_server import FINAL, ChatServer, completion, error
 from tests.support.scripted import builder, flaws_in, perfect_judge, prompt_of, step_of

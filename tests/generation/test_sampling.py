@@ -3,9 +3,9 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rankjudge.core.records import Document
 from rankjudge.generation.sampling import sample_slots
-from rankjudge.records import Document
-from rankjudge.taxonomy import default_taxonomy
+from rankjudge.readers.taxonomy_files import default_taxonomy
 
 
 def draw(slots, domains=3, generators=1, seed=0, candidates=1):

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rankjudge.core.records import Diagnosis
 from rankjudge.judging.answers import AnswerReader, Grade
 from rankjudge.judging.parsing import UnusableReply, final_object
-from rankjudge.records import Diagnosis
 from tests.support.pairs import TYPES
 from tests.support.replies import HOSTILE, READINGS
 

@@ -7,11 +7,11 @@ import rankjudge
 from rankjudge.analysis import open_study
 from rankjudge.analysis.audit import audit
 from rankjudge.analysis.report import write_report
+from rankjudge.core.records import VERDICT_ONLY
 from rankjudge.judging.matching import pair_labels, scored_matches
 from rankjudge.judging.saving import save_matches
-from rankjudge.records import VERDICT_ONLY
-from rankjudge.runs import RunFolder
-from rankjudge.taxonomy import default_taxonomy
+from rankjudge.readers.runs import RunFolder
+from rankjudge.readers.taxonomy_files import default_taxonomy
 from tests.support.pairs import make_pairs
 
 PAIRS = make_pairs(12)

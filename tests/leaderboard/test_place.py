@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 from rankjudge.leaderboard import place, rate
 from rankjudge.rating.simulate import simulate
 from tests.support.frames import frame

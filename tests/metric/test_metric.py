@@ -13,10 +13,10 @@ from pydantic import BaseModel
 
 import rankjudge
 from rankjudge import InputError
-from rankjudge.files import digest
+from rankjudge.core.records import Diagnosis, pairs_table
+from rankjudge.core.text import digest
 from rankjudge.metric.uploads import score_file
 from rankjudge.readers.sources import open_source
-from rankjudge.records import Diagnosis, pairs_table
 from tests.support.pairs import make_pairs
 from tests.support.scripted import perfect_judge
 

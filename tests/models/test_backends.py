@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 from rankjudge.models.backends import BACKENDS
 from rankjudge.models.blocking import run_blocking
 from rankjudge.models.caller import Caller

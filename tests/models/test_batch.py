@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 from rankjudge.models import batch
 from tests.models.asking import SCHEMA, echo, question, run
 from tests.support.chat_server import completion

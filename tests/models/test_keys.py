@@ -3,7 +3,7 @@ import logging
 
 import pytest
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 from tests.models.asking import run
 from tests.support.chat_server import ChatServer, Response, completion, error, in_turn
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 from tests.models.asking import echo, question, run
 from tests.support.chat_server import ChatServer, completion
 

@@ -13,7 +13,7 @@ from peft import LoraConfig, get_peft_model
 from pydantic import BaseModel, Field
 from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 from rankjudge.models.chat import Request
 from rankjudge.models.local import LocalBackend, loading, local_identity
 from rankjudge.models.local.encoding import encode_chat

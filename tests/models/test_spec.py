@@ -1,6 +1,6 @@
 import pytest
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 from rankjudge.models.spec import Model
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 from rankjudge.models import store
 from rankjudge.models.spec import Model
 from tests.models.asking import SCHEMA, echo, question, run

@@ -21,7 +21,7 @@ from rankjudge.probe.kernels import causal_convolution
 from rankjudge.probe.memory import _kept_bytes
 from rankjudge.probe.recipe import load_recipe
 from rankjudge.probe.training import adapter_trainer, lora_config, losses, optimisation
-from rankjudge.taxonomy import default_taxonomy
+from rankjudge.readers.taxonomy_files import default_taxonomy
 from tests.support.pairs import make_pairs
 from tests.support.tiny_models import LLAMA, QWEN, tiny_model
 

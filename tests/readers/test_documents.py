@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import Document
 from rankjudge.readers import documents
 from rankjudge.readers.documents import read_documents
-from rankjudge.records import Document
 from tests.support.tables import json_lines, parquet, write
 
 PAPER = {

@@ -6,9 +6,9 @@ from itertools import permutations
 import pandas as pd
 import pytest
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import MATCH_SCHEMA, matches_table
 from rankjudge.readers.matches import read_matches
-from rankjudge.records import MATCH_SCHEMA, matches_table
 from tests.support.tables import parquet, upstream_match, write
 
 SMALLEST = "judge,pair_id,correct\nb,2,1\na,1,0\na,2,\n"

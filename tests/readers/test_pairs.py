@@ -4,9 +4,9 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import Pair, pairs_table
 from rankjudge.readers.pairs import read_pairs
-from rankjudge.records import Pair, pairs_table
 from tests.support.tables import conversation, json_lines, pair_row, parquet, upstream_pair, write
 
 PAIR = Pair(**pair_row())

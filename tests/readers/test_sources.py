@@ -5,13 +5,13 @@ import pyarrow as pa
 import pytest
 from huggingface_hub import constants
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import Pair, pairs_table
 from rankjudge.readers import sources
 from rankjudge.readers.matches import read_matches
+from rankjudge.readers.runs import RunFolder
 from rankjudge.readers.sources import open_source
-from rankjudge.records import Pair, pairs_table
-from rankjudge.runs import RunFolder
-from rankjudge.taxonomy import default_taxonomy
+from rankjudge.readers.taxonomy_files import default_taxonomy
 from tests.support.tables import json_lines, pair_row, parquet, upstream_match, upstream_pair, write
 
 RATING = {"method": "paper", "trim": 0.1, "criterion": "joint"}

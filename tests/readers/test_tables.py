@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 from rankjudge.readers import table_files
 from rankjudge.readers.tables import read_table
 from tests.support.tables import json_lines, parquet, write

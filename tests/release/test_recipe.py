@@ -6,11 +6,11 @@ import pytest
 import yaml
 
 from rankjudge import InputError, run_recipe
+from rankjudge.core.records import Document
 from rankjudge.generation.sampling import sample_slots
 from rankjudge.judging.roster import read_roster
-from rankjudge.records import Document
+from rankjudge.readers.taxonomy_files import default_taxonomy
 from rankjudge.release.recipe import read_recipe
-from rankjudge.taxonomy import default_taxonomy
 from tests.release.sources import files_in, rows
 from tests.support.batches import answer_requests
 from tests.support.chat_server import TRUNCATED, ChatServer

@@ -8,8 +8,8 @@ import pytest
 
 from rankjudge import build, judge, make_release, rate
 from rankjudge.analysis import open_study
-from rankjudge.records import Document, pairs_table
-from rankjudge.runs import RunFolder
+from rankjudge.core.records import Document, pairs_table
+from rankjudge.readers.runs import RunFolder
 from tests.release.sources import files_in, finds_a_third, finds_flaws, finds_half, judged_run
 from tests.support.chat_server import ChatServer
 from tests.support.pairs import make_pairs, write_pairs

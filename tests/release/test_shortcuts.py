@@ -1,8 +1,8 @@
 import random
 from dataclasses import replace
 
+from rankjudge.core.records import conversation
 from rankjudge.generation.phrases import words
-from rankjudge.records import conversation
 from rankjudge.release.shortcuts import find_shortcuts
 from rankjudge.release.vocabulary import numbered_text
 from tests.support.pairs import make_pairs

@@ -17,7 +17,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rankjudge.files import digest
+from rankjudge.core.text import digest
 from rankjudge.models.store import SPARE_BYTES
 from tests.support.chat_server import FAULTS, ChatServer, completion
 from tests.support.scripted import builder, perfect_judge, prompt_of

@@ -2,8 +2,8 @@
 
 import json
 
-from rankjudge.records import Pair
-from rankjudge.taxonomy import default_taxonomy
+from rankjudge.core.records import Pair
+from rankjudge.readers.taxonomy_files import default_taxonomy
 
 TYPES = default_taxonomy().type_names
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from rankjudge.credit import award_credit
-from rankjudge.records import matches_table
+from rankjudge.core.records import matches_table
+from rankjudge.core.scoring import award_credit
 from tests.support.pairs import TYPES
 
 

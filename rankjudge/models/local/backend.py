@@ -3,7 +3,7 @@
 import asyncio
 from typing import TYPE_CHECKING, Any
 
-from rankjudge.errors import needs_extra
+from rankjudge.core.errors import needs_extra
 from rankjudge.models.chat import Reply, Request
 from rankjudge.models.local.checkpoints import local_identity
 from rankjudge.models.local.jobs import Job

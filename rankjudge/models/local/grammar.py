@@ -9,7 +9,7 @@ import numpy.typing as npt
 from llguidance import LLMatcher
 from llguidance.hf import from_tokenizer
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 
 # The layout of json.dumps. With no optional white space, all text between values is forced.
 JSON_LAYOUT: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}

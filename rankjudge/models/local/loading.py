@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
 from transformers.utils.hub import cached_file
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 from rankjudge.models.local.checkpoints import ADAPTER_CONFIG, adapter_base, locate
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
+from rankjudge.core.records import Message
 from rankjudge.models.chat import Reply
 from rankjudge.models.local.encoding import encode_chat
 from rankjudge.models.local.jobs import Job
-from rankjudge.records import Message
 
 _CPU_TOKENS, _ACCELERATOR_TOKENS = 2048, 16384  # in one batch, padding included
 

@@ -10,8 +10,8 @@ import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rankjudge.errors import InputError
-from rankjudge.files import read_text, remove_leftovers, replacing, write_file
+from rankjudge.core.errors import InputError
+from rankjudge.readers.files import read_text, remove_leftovers, replacing, write_file
 
 RUN_FORMAT = 1
 TABLES = ("pairs", "verification", "matches")

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from rankjudge.discovery.steps import Finding, Proposal, Sorted, Steps
+from rankjudge.core.taxonomy import FailureType
+from rankjudge.core.text import name_key
+from rankjudge.generation.discovery.steps import Finding, Proposal, Sorted, Steps
 from rankjudge.models.blocking import all_finished
-from rankjudge.spelling import name_key
-from rankjudge.taxonomy import FailureType
 
 PROPOSALS_PER_CALL = 100
 

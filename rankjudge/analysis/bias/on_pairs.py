@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from rankjudge.bias.findings import Duel, Finding, Trial, leaning
-from rankjudge.bias.padding import ListedAnswer, Padder, find_list
-from rankjudge.files import digest
+from rankjudge.analysis.bias.findings import Duel, Finding, Trial, leaning
+from rankjudge.analysis.bias.padding import ListedAnswer, Padder, find_list
+from rankjudge.core.records import CREDIT_COLUMNS, UNSCORED, Message, Pair
+from rankjudge.core.text import digest
 from rankjudge.judging.jury import PREFIX, Jury, members_of
 from rankjudge.judging.jury_matching import matchers_for
 from rankjudge.judging.matching import scored_matches, strictest_criterion
@@ -21,7 +22,6 @@ from rankjudge.models.caller import Caller
 from rankjudge.models.chat import CallFailed
 from rankjudge.rating.estimates import gap, share
 from rankjudge.readers.sources import open_pairs
-from rankjudge.records import CREDIT_COLUMNS, UNSCORED, Message, Pair
 
 
 class PairProbes:

@@ -6,15 +6,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from rankjudge.discovery.dialogues import Dialogue
+from rankjudge.core.taxonomy import FailureType, Taxonomy
+from rankjudge.core.text import name_key
 from rankjudge.generation.asking import Asker
+from rankjudge.generation.discovery.dialogues import Dialogue
 from rankjudge.generation.replies import Shape, Text, reply_schema
 from rankjudge.judging.parsing import UnusableReply
 from rankjudge.judging.prompt import Prompt, transcript
 from rankjudge.models.chat import Request
 from rankjudge.models.spec import Model
-from rankjudge.spelling import name_key
-from rankjudge.taxonomy import FailureType, Taxonomy
 
 NEW, SINGLE_TURN = "new", "single_turn"
 

@@ -1,15 +1,11 @@
 """Failure types and user behaviours, as data."""
 
 from collections.abc import Iterable
-from functools import cache
-from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from rankjudge.errors import InputError, explain
-from rankjudge.files import read_yaml
-from rankjudge.spelling import name_key
+from rankjudge.core.text import name_key
 
 Name = Annotated[str, Field(min_length=1)]
 
@@ -54,24 +50,3 @@ class Taxonomy(_Entry):
         unknown = sorted(set(type_names) - set(self.type_names))
         added = tuple(FailureType(name=name, description="") for name in unknown)
         return self.model_copy(update={"failure_types": self.failure_types + added})
-
-
-@cache
-def default_taxonomy() -> Taxonomy:
-    return Taxonomy.model_validate(read_yaml(Path(__file__).with_name("taxonomy.yaml")))
-
-
-def chosen_taxonomy(file: str | Path | None, recorded: Taxonomy | None = None) -> Taxonomy:
-    """The user's file, or else what their source records, or else the default."""
-    return read_taxonomy(Path(file)) if file else recorded or default_taxonomy()
-
-
-def read_taxonomy(path: Path) -> Taxonomy:
-    """A YAML or JSON taxonomy file. A section that it leaves out keeps the default."""
-    sections: Any = read_yaml(path)
-    if not isinstance(sections, dict):
-        raise InputError(f"{path} must be a mapping with failure_types, user_behaviors or both.")
-    try:
-        return Taxonomy.model_validate(dict(default_taxonomy()) | sections)
-    except ValidationError as error:
-        raise InputError(f"{path}: {explain(error)}") from error

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rankjudge.bias import findings
-from rankjudge.bias.findings import Duel, Finding, Trial
-from rankjudge.bias.on_bench import BenchProbes
-from rankjudge.bias.on_pairs import PairProbes
-from rankjudge.bias.padding import Padder
-from rankjudge.errors import InputError, check_count
+from rankjudge.analysis.bias import findings
+from rankjudge.analysis.bias.findings import Duel, Finding, Trial
+from rankjudge.analysis.bias.on_bench import BenchProbes
+from rankjudge.analysis.bias.on_pairs import PairProbes
+from rankjudge.analysis.bias.padding import Padder
+from rankjudge.core.errors import InputError, check_count
+from rankjudge.core.text import counted
 from rankjudge.judging.parsing import UnusableReply
 from rankjudge.judging.roster import JudgeLike
 from rankjudge.judging.run import DEFAULT_RUNS
@@ -19,7 +20,6 @@ from rankjudge.models.caller import Caller
 from rankjudge.models.running import StageResult, failure_notes, run_jobs
 from rankjudge.models.spec import Model, ModelLike, language_model
 from rankjudge.mtbench.folder import Bench
-from rankjudge.text import counted
 
 _AWAITED = "None of its matches is finished yet."
 

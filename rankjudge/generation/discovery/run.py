@@ -8,13 +8,12 @@ from typing import Any
 
 import orjson
 
-from rankjudge.discovery.dialogues import Dialogue, read_dialogues
-from rankjudge.discovery.merging import merge_findings
-from rankjudge.discovery.review_file import write_review_file
-from rankjudge.discovery.steps import NEW, SINGLE_TURN, Finding, Proposal, Sorted, Steps
-from rankjudge.errors import check_count
-from rankjudge.files import write_file
+from rankjudge.core.errors import check_count
 from rankjudge.generation.asking import Asker
+from rankjudge.generation.discovery.dialogues import Dialogue, read_dialogues
+from rankjudge.generation.discovery.merging import merge_findings
+from rankjudge.generation.discovery.review_file import write_review_file
+from rankjudge.generation.discovery.steps import NEW, SINGLE_TURN, Finding, Proposal, Sorted, Steps
 from rankjudge.judging.parsing import UnusableReply
 from rankjudge.models.blocking import run_blocking
 from rankjudge.models.caller import Caller
@@ -22,7 +21,8 @@ from rankjudge.models.chat import CallFailed, Deferred
 from rankjudge.models.running import StageResult, working
 from rankjudge.models.spec import ModelLike, language_model
 from rankjudge.rating.intervals import wilson
-from rankjudge.taxonomy import chosen_taxonomy
+from rankjudge.readers.files import write_file
+from rankjudge.readers.taxonomy_files import chosen_taxonomy
 
 DEFAULT_OUT = Path("runs/discovery")
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from rankjudge.bias.findings import Duel, Finding, Trial, leaning
-from rankjudge.bias.padding import ListedAnswer, Padder, find_list
-from rankjudge.files import digest
+from rankjudge.analysis.bias.findings import Duel, Finding, Trial, leaning
+from rankjudge.analysis.bias.padding import ListedAnswer, Padder, find_list
+from rankjudge.core.text import digest
 from rankjudge.judging.baselines import BASELINES
 from rankjudge.judging.jury import PREFIX, members_of
 from rankjudge.models.blocking import all_finished

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rankjudge.columns import is_true, nullable, with_column
-from rankjudge.records import VERDICT_ONLY
+from rankjudge.core.columns import is_true, nullable, with_column
+from rankjudge.core.records import VERDICT_ONLY
 
 
 def award_credit(matches: pa.Table) -> pa.Table:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankjudge.columns import with_column
+from rankjudge.core.columns import with_column
 
 _MODEL = re.compile(r"([a-z]{2,}:)(?!//)(.+?)( \([^()/\\]*\))?", re.DOTALL)
 _SERVER_URL = re.compile(r"@[a-z]+://\S*", re.IGNORECASE)

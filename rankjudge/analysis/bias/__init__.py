@@ -1,5 +1,5 @@
 """Probing one judge for position bias, verbosity bias and self-enhancement."""
 
-from rankjudge.bias.run import BiasResult, measure_bias
+from rankjudge.analysis.bias.run import BiasResult, measure_bias
 
 __all__ = ["BiasResult", "measure_bias"]

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 
 MAX_CHARACTERS = 1_000_000
 MAX_VALUES = 100_000

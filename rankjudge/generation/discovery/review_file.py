@@ -8,9 +8,9 @@ from textwrap import wrap
 import yaml
 from pydantic import BaseModel
 
-from rankjudge.discovery.steps import Proposal
-from rankjudge.files import write_file
-from rankjudge.taxonomy import Taxonomy
+from rankjudge.core.taxonomy import Taxonomy
+from rankjudge.generation.discovery.steps import Proposal
+from rankjudge.readers.files import write_file
 
 EXAMPLES = 5
 _INTRODUCTION = (

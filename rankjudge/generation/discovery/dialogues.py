@@ -7,15 +7,13 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from rankjudge.errors import InputError
-from rankjudge.files import digest
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import Message, conversation
+from rankjudge.core.text import counted, digest, encodable, name_key
 from rankjudge.mtbench.folder import Bench
 from rankjudge.readers.document_files import folder_files, some
 from rankjudge.readers.table_files import TABLE_SUFFIXES, local_path, parse_json, table_suffix
 from rankjudge.readers.tables import Table, read_table
-from rankjudge.records import Message, conversation
-from rankjudge.spelling import name_key
-from rankjudge.text import counted, encodable
 
 _COLUMNS = ("messages", "conversation", "conversations", "history")
 _IDS = ("conversation_id", "dialogue_id", "session_id", "chat_id", "thread_id", "session")

@@ -1,6 +1,5 @@
-"""Reading text, hashing, and replacing files without a half-written state."""
+"""Reading text, and replacing files without a half-written state."""
 
-import hashlib
 import os
 import uuid
 from collections.abc import Iterator
@@ -8,9 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import orjson
-
-from rankjudge.errors import InputError
+from rankjudge.core.errors import InputError
 
 
 def read_text(path: Path) -> str:
@@ -24,14 +21,9 @@ def read_text(path: Path) -> str:
 
 
 def read_yaml(path: Path) -> Any:
-    from rankjudge.yaml_text import parse_yaml
+    from rankjudge.readers.yaml_text import parse_yaml
 
     return parse_yaml(read_text(path), str(path))
-
-
-def digest(value: Any) -> str:
-    """SHA-256 of a JSON-like value. The order of keys counts, as it does in a reply schema."""
-    return hashlib.sha256(orjson.dumps(value)).hexdigest()
 
 
 @contextmanager
