@@ -35,6 +35,19 @@ Criterion = Annotated[
     Literal["joint", "verdict-round", "verdict"],
     typer.Option(help="What a judge must get right; 'joint' is verdict, round and type."),
 ]
+Part = Annotated[
+    Literal["tune", "holdout"] | None,
+    typer.Option(
+        help="Use a fixed half of the documents: improve a judge on one, test it on the other.",
+        show_default=False,
+    ),
+]
+Mistakes = Annotated[
+    bool,
+    typer.Option(
+        "--mistakes", help="Show missed and falsely flagged conversations, with the reasoning."
+    ),
+]
 Labels = Annotated[
     Path | None,
     typer.Option(
