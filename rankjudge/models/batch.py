@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import compress
+from itertools import compress, count
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,9 @@ class BatchFolder:
         self._results = self._root / "results"
         self._labels: dict[str, str] = {}  # by slug
         self._wanted: dict[str, tuple[Model, Request]] = {}
+        self._apart: dict[str, set[str]] = defaultdict(
+            set
+        )  # one request may be asked under several
         self._problems: list[str] = []
         self._unclaimed: set[str] = set()  # answers just taken in, that nothing has asked for yet
         self.failures: dict[str, Reply] = {}
@@ -43,6 +46,8 @@ class BatchFolder:
 
     def want(self, key: str, model: Model, request: Request) -> None:
         self._wanted.setdefault(key, (model, request))
+        if request.apart:
+            self._apart[key].add(request.apart)
 
     def claim(self, key: str) -> bool:
         """Whether this answer is new in this run, and has not been claimed before."""
@@ -90,8 +95,10 @@ class BatchFolder:
         for key, (model, request) in sorted(self._wanted.items()):
             groups[f"{_slug(model.label)}-{_slug(request.stage)}"].append(key)
         for name, keys in sorted(groups.items()):
-            for number, (lines, is_last) in enumerate(self._parts(keys), start=1):
-                suffix = "" if number == 1 and is_last else f"-{number}"
+            sets = self._kept_apart(keys)
+            parts = ((lines, last) for one in sets for lines, last in self._parts(one))
+            for number, (lines, is_last) in enumerate(parts, start=1):
+                suffix = "" if number == 1 and is_last and len(sets) == 1 else f"-{number}"
                 path = folder / f"{name}{suffix}.jsonl"
                 if path.exists() and path not in earlier:
                     self._set_aside(path)
@@ -115,6 +122,18 @@ class BatchFolder:
             path.unlink()
         elif len(kept) < len(lines):
             write_file(path, b"".join(kept))
+
+    def _kept_apart(self, keys: list[str]) -> list[list[str]]:
+        """Each request joins the first set that holds none of its kin."""
+        sets: dict[int, list[str]] = defaultdict(list)
+        taken: dict[str, set[int]] = defaultdict(set)
+        for key in keys:
+            closed = {number for apart in self._apart[key] for number in taken[apart]}
+            number = next(number for number in count() if number not in closed)
+            sets[number].append(key)
+            for apart in self._apart[key]:
+                taken[apart].add(number)
+        return list(sets.values())
 
     def _parts(self, keys: list[str]) -> Iterator[tuple[list[bytes], bool]]:
         lines: list[bytes] = []

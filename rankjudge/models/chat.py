@@ -9,13 +9,14 @@ from rankjudge.core.text import encodable
 
 @dataclass(frozen=True)
 class Request:
-    """All but `stage`, which only groups requests, identify a request."""
+    """All but `stage` and `apart`, which only sort requests into files, identify a request."""
 
     messages: list[Message]  # what many requests share comes first, for prompt caches
     schema: dict[str, Any] | None = None  # a strict JSON schema for the reply
     attempt: int = 0  # a new number asks the same question afresh
     stage: str = "requests"  # `batch:` writes each stage to its own files
     keep_cut: bool = False  # a reply that the token limit cuts short is final, not a failure
+    apart: str | None = None  # `batch:` never puts two requests that share this in one file
 
 
 def object_schema(fields: dict[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -150,6 +151,17 @@ def read_response(status: int, body: Any) -> Reply:
         raise
 
 
+def reply_from(given: Mapping[str, Any]) -> Reply:
+    """The reply in a whole chat completion, one of its choices, or an assistant's message."""
+    if "choices" not in given and not given.get("error"):
+        choice = given if "message" in given else {"message": given, "finish_reason": "stop"}
+        given = {"choices": [choice]}
+    try:
+        return read_response(200, dict(given))
+    except ServiceError as error:
+        return Reply("error", error=error.detail[:500])
+
+
 def _reply(status: int, body: Any) -> Reply:
     if status != 200:
         raise _failure(status, body)
@@ -177,7 +189,12 @@ def _reply(status: int, body: Any) -> Reply:
         return replace(reply, outcome="truncated", error=cause, cut=True)
     if message.refusal or choice.finish_reason == "content_filter":
         return replace(reply, outcome="refused", text=message.refusal or reply.text)
-    if not reply.text.strip() and choice.finish_reason is None:
+    if reply.text.strip():
+        return reply
+    if choice.finish_reason == "stop" and (reply.reasoning or "").strip():
+        # vLLM and Ollama file the answer there when the model never closes its thoughts.
+        return replace(reply, text=reply.reasoning or "", reasoning=None)
+    if choice.finish_reason is None:
         raise ServiceError(status, "the reply is empty and unfinished")
     return reply
 

@@ -140,3 +140,17 @@ def test_what_cannot_be_filed_is_refused(tmp_path):
         run("batch:m")
     with pytest.raises(InputError, match="share files"):
         run(["batch:a/b", "batch:a-b"], 1, tmp_path)
+
+
+def test_requests_that_are_to_be_kept_apart_never_share_a_file(tmp_path):
+    kin = {"a": [0, 1, 2], "b": [2, 3], "c": [4, 5], None: [6, 7, 8]}
+    asked = [question(n, apart=apart) for apart, numbers in kin.items() for n in numbers]
+    _, report = run("batch:m", asked, tmp_path)
+    files = [
+        {int(echo(json.loads(line)["body"])) for line in path.read_text().splitlines()}
+        for path in report.request_files
+    ]
+    assert (len(files), sorted(n for file in files for n in file)) == (3, [*range(9)])
+    assert all(len(file & set(kin[apart])) <= 1 for file in files for apart in "abc")
+    rows = requests_in(report)
+    assert requests_in(run("batch:m", 9, tmp_path)[1]) == rows
