@@ -32,7 +32,7 @@ class BatchFolder:
         self._wanted: dict[str, tuple[Model, Request]] = {}
         self._apart: dict[str, set[str]] = defaultdict(
             set
-        )  # one request may be asked under several
+        )  # by request key
         self._problems: list[str] = []
         self._unclaimed: set[str] = set()  # answers just taken in, that nothing has asked for yet
         self.failures: dict[str, Reply] = {}
