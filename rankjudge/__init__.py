@@ -23,7 +23,11 @@ if TYPE_CHECKING:
 
 STARTER = str(Path(__file__).with_name("starter"))
 
-METRIC = str(Path(__file__).parent / "metric" / "rankjudge_metric")
+# The folder that holds metrics/, spaces/ and training/: a wheel's copy, or the checkout.
+_IN_WHEEL = Path(__file__).with_name("project")
+PROJECT_FILES = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[1]
+
+METRIC = str(PROJECT_FILES / "metrics" / "rankjudge_metric")
 
 # Loaded on first use, so that no command pays for another's imports.
 _EXPORTS = {

@@ -35,7 +35,7 @@ def dataset(
 
 @app.command()
 def metric(repo: Repo, public: Public = False, as_json: output.JsonFlag = False) -> None:
-    """Publish the metric as a Space, which `evaluate.load` can then name."""
+    """Publish the metric as a free static Space, which `evaluate.load` opens from its id."""
     from rankjudge.metric.publish import publish_metric
 
     print_published(publish_metric(repo, public=public), as_json)

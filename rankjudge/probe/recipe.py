@@ -5,12 +5,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from rankjudge import PROJECT_FILES
 from rankjudge.core.errors import InputError, explain
 from rankjudge.readers.files import read_yaml
 
-# A wheel carries a copy of the checkout's training/ folder.
-_PACKAGED = Path(__file__).with_name("recipes")
-RECIPES = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "training"
+RECIPES = PROJECT_FILES / "training"
 
 # Settings that cannot change what an adapter learns.
 OPERATIONAL = {"memory_gb", "compile", "save_steps"}

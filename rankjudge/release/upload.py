@@ -7,11 +7,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, errors
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, errors, metadata_load
 
 from rankjudge.core.errors import InputError
 
 RepoType = Literal["dataset", "model", "space"]
+# What a Gradio Space of ours holds, and a static one that replaces it must not keep.
+_OF_AN_APP = ("app.py", "requirements.txt", "rankjudge/", "releases/")
 
 
 @dataclass(frozen=True)
@@ -32,24 +34,27 @@ class Published:
 def upload_folder(
     folder: Path, repo: str, repo_type: RepoType, *, message: str, public: bool = False
 ) -> Published:
-    """Upload a staged folder in one commit. A Space is made for Gradio.
+    """Upload a staged folder in one commit. A Space has the `sdk` that its README names.
 
     What the repository has in the staged subfolders and the stage lacks is removed.
     """
     paths = sorted(path for path in folder.rglob("*") if path.is_file())
     files = {path.relative_to(folder).as_posix(): path for path in paths}
-    subfolders = tuple(f"{path.name}/" for path in folder.iterdir() if path.is_dir())
-    with hub_repository(repo, repo_type, public) as target:
-        earlier = [name for name in target.files if name.startswith(subfolders)]
+    ours = tuple(f"{path.name}/" for path in folder.iterdir() if path.is_dir())
+    sdk = None
+    if repo_type == "space":
+        sdk = (metadata_load(folder / "README.md") or {})["sdk"]
+        ours += _OF_AN_APP
+    with hub_repository(repo, repo_type, public, sdk) as target:
+        earlier = [name for name in target.files if name.startswith(ours)]
         return target.published(target.commit(files, earlier, message))
 
 
 class Repository:
     """A repository as it was when it was opened."""
 
-    def __init__(self, repo: str, repo_type: RepoType, public: bool) -> None:
+    def __init__(self, repo: str, repo_type: RepoType, public: bool, sdk: str | None) -> None:
         self._api, self._type, self._public = HfApi(), repo_type, public
-        sdk = "gradio" if repo_type == "space" else None
         self._url = self._api.create_repo(
             repo, repo_type=repo_type, private=not public, exist_ok=True, space_sdk=sdk
         )
@@ -111,10 +116,12 @@ class Repository:
 
 
 @contextmanager
-def hub_repository(repo: str, repo_type: RepoType, public: bool) -> Iterator[Repository]:
+def hub_repository(
+    repo: str, repo_type: RepoType, public: bool, sdk: str | None = None
+) -> Iterator[Repository]:
     """Open or create it. A refusal becomes `InputError`, and what may pass `ConnectionError`."""
     try:
-        yield Repository(repo, repo_type, public)
+        yield Repository(repo, repo_type, public, sdk)
     except InputError:
         raise
     except errors.HFValidationError as error:
@@ -126,6 +133,11 @@ def hub_repository(repo: str, repo_type: RepoType, public: bool) -> Iterator[Rep
             raise InputError(
                 f"The Hub refused access to {repo} ({answer}). "
                 "Run `hf auth login`, or set HF_TOKEN, with a token that may write there."
+            ) from error
+        if status == 402 and sdk == "gradio":
+            raise InputError(
+                f"The Hub runs Gradio Spaces only on paid plans ({answer}). "
+                "Add --static to publish the leaderboard as files, which is free."
             ) from error
         if status in (400, 402, 404, 413, 422):
             raise InputError(f"The Hub refused the upload to {repo} ({answer}).") from error

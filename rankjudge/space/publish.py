@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 import orjson
 
+from rankjudge import PROJECT_FILES
 from rankjudge.core.errors import InputError
 from rankjudge.readers.files import write_file
 from rankjudge.readers.sources import open_source
@@ -16,7 +17,7 @@ from rankjudge.release.staging import stage_space
 from rankjudge.release.upload import Published, upload_folder
 from rankjudge.space.releases import is_on_hub
 
-TEMPLATE = Path(__file__).with_name("leaderboard")
+TEMPLATE = PROJECT_FILES / "spaces" / "leaderboard"
 # Beside the copied releases, so that an upload which replaces this folder removes earlier ones.
 SETTINGS = "releases/space.json"
 

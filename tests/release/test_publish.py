@@ -119,6 +119,7 @@ def test_a_missing_token_is_named(publish):
 def test_a_staged_folder_goes_to_any_kind_of_repository(hub, python, tmp_path):
     Path("stage/package").mkdir(parents=True)
     Path("stage/package/new.py").write_text("new")
+    Path("stage/README.md").write_text("---\nsdk: static\n---\n")
     Path("stage/weights.safetensors").write_bytes(bytes(range(256)) * 40)
     hub.add("me/app", {"package/old.py": b"old", "LICENSE": b"mine"}, "space", private=True)
     script = """

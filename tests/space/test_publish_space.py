@@ -8,7 +8,6 @@ from urllib.request import urlopen
 from playwright.sync_api import expect
 
 from rankjudge import make_release
-from rankjudge.metric.publish import stage_metric
 from rankjudge.space.publish import SETTINGS, stage_leaderboard
 from tests.release.sources import judged_run
 from tests.support.browsing import serving
@@ -26,11 +25,16 @@ def release(version, pairs=30):
 
 def test_the_requirements_are_the_checkouts():
     stage_leaderboard(["starter"], Path("space"))
-    stage_metric(Path("metric"), "metric")
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
     needed = project["dependencies"] + project["optional-dependencies"]["space"]
-    for folder in (Path("space"), Path("metric")):
-        assert (folder / "requirements.txt").read_text().split() == sorted(needed)
+    assert Path("space/requirements.txt").read_text().splitlines() == sorted(needed)
+
+
+def test_a_free_account_is_pointed_to_the_static_space(cli, tmp_path):
+    with HubServer(paid=False) as hub:
+        refused = cli("publish", "space", "--repo", "me/board", env=hub.env(tmp_path / "hf"))
+    assert (refused.returncode, hub.repos) == (2, {})
+    assert "--static" in refused.stderr
 
 
 def test_a_published_space_offers_the_hubs_versions_and_no_labelling(cli, visit, tmp_path):

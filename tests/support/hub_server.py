@@ -103,7 +103,8 @@ class Call:
 
 
 class HubServer:
-    def __init__(self, part_size=1_000_000):
+    def __init__(self, part_size=1_000_000, paid=True):
+        self.paid = paid  # a free account gets 402 for any Space but a static one
         self.repos = {}  # by kind and name
         self.lfs = {}  # uploaded large files, by SHA-256
         self.calls = []  # the route of each request
@@ -189,6 +190,8 @@ class HubServer:
     def _create(self, call):
         asked = call.json
         key = asked.get("type", "model"), f"{asked['organization'] or USER}/{asked['name']}"
+        if key[0] == "space" and asked.get("sdk") != "static" and not self.paid:
+            raise Refusal(402, "Payment required")
         if key in self.repos:
             raise Refusal(409, "You already created this repo", url=self._page(self.repos[key]))
         private = asked.get("visibility") == "private" or bool(asked.get("private"))

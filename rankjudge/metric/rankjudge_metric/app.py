@@ -1,3 +1,0 @@
-from rankjudge.metric.widget import launch
-
-launch()
