@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from rankjudge.core.errors import InputError
+
 Concurrency = Annotated[
     int | None, typer.Option(min=1, help="Calls in flight to each endpoint.", show_default=False)
 ]
@@ -19,6 +21,15 @@ Seed = Annotated[int, typer.Option(help="Seed for everything that is sampled.")]
 
 Sources = Annotated[
     list[str], typer.Argument(help="Matches files, run or release folders, Hub ids, or 'starter'.")
+]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--column",
+        metavar="OURS=THEIRS",
+        help="Read their column as ours, as in passed=reward or passed=info.ok. Repeatable.",
+        show_default=False,
+    ),
 ]
 Method = Annotated[
     Literal["calibrated", "paper"],
@@ -65,3 +76,15 @@ def model_argument(text: str) -> str | dict[str, Any]:
     from rankjudge.readers.yaml_text import parse_yaml
 
     return dict(parse_yaml(text, "The model in braces"))
+
+
+def column_names(given: list[str] | None) -> dict[str, str]:
+    """The `--column` options as the `columns` argument of a reader."""
+    columns: dict[str, str] = {}
+    for option in given or ():
+        ours, equals, theirs = map(str.strip, option.partition("="))
+        if not (ours and equals):
+            raise InputError(f"--column takes OURS=THEIRS, as in passed=reward, not {option!r}.")
+        if columns.setdefault(ours, theirs) != theirs:
+            raise InputError(f"--column gives {ours} twice: {columns[ours]} and {theirs}.")
+    return columns

@@ -30,9 +30,7 @@ class BatchFolder:
         self._results = self._root / "results"
         self._labels: dict[str, str] = {}  # by slug
         self._wanted: dict[str, tuple[Model, Request]] = {}
-        self._apart: dict[str, set[str]] = defaultdict(
-            set
-        )  # by request key
+        self._apart: dict[str, set[str]] = defaultdict(set)  # by request key
         self._problems: list[str] = []
         self._unclaimed: set[str] = set()  # answers just taken in, that nothing has asked for yet
         self.failures: dict[str, Reply] = {}

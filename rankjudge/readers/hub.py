@@ -17,7 +17,7 @@ _HUB_ID = re.compile(
     r"(?P<repo>[A-Za-z0-9][\w.-]*/[\w.-]+)(?::(?P<config>[\w.-]+))?(?:@(?P<revision>\S+))?",
     re.ASCII,
 )
-_FILE_SUFFIXES = (*TABLE_SUFFIXES, ".txt", ".md", ".pdf", ".docx", ".html", ".htm", ".xlsx")
+_FILE_SUFFIXES = (*TABLE_SUFFIXES, ".txt", ".md", ".pdf", ".docx", ".html", ".htm")
 
 
 @dataclass(frozen=True)

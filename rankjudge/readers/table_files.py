@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import re
+import zipfile
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,8 +25,9 @@ from rankjudge.core.errors import InputError
 from rankjudge.core.text import name_key
 from rankjudge.readers.files import read_text
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet")
+TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
 MAX_TEXT_BYTES = 2_000_000_000
+MAX_WORKBOOK_BYTES = 500_000_000  # unpacked
 _HEADER_LINES = 50
 _DELIMITERS = ",;\t|"
 
@@ -64,14 +66,17 @@ def read_columns(path: Path, name: str, expected: Collection[str]) -> Columns:
             return from_arrow(pq.ParquetFile(path).read())
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"{name} is not a readable Parquet file: {error}") from error
-    if suffix in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise InputError(f"{name} is a workbook; save the sheet as CSV (UTF-8).")
+    keys = {name_key(column) for column in expected}
+    if suffix == ".xlsx":
+        return _from_workbook(path, name, keys)
+    if suffix in (".xls", ".ods", ".numbers"):
+        raise InputError(f"{name} is a workbook; save it as .xlsx or as CSV (UTF-8).")
     text = _text(path, name)
     if not text or text.isspace():
         raise InputError(f"{name} is empty.")
     if "json" in suffix or re.match(r'\s*(\[\s*)?\{\s*"', text):
         return _from_json(text, name)
-    return _from_csv(text, name, {name_key(column) for column in expected})
+    return _from_csv(text, name, keys)
 
 
 def is_empty_parquet(path: Path) -> bool:
@@ -175,6 +180,41 @@ def _by_column(whole: dict[str, Any]) -> Columns | None:
     if all(isinstance(c, list) and len(c) == len(columns[0]) for c in columns):
         return Columns(list(whole.items()))
     return None
+
+
+def _from_workbook(path: Path, name: str, expected: set[str]) -> Columns:
+    """The sheet whose header names the most expected columns, or else the first."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with zipfile.ZipFile(path) as packed:
+            if sum(entry.file_size for entry in packed.infolist()) > MAX_WORKBOOK_BYTES:
+                raise InputError(f"{name} is over the limit of 500 MB unpacked; save it as CSV.")
+        with CalamineWorkbook.from_path(path) as book:
+            sheets = {
+                title: book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+                for title in book.sheet_names
+            }
+    except (CalamineError, zipfile.BadZipFile, OSError) as error:
+        raise InputError(f"{name} is not a readable Excel workbook: {error}") from error
+    headers = [
+        (title, index, [str(cell) for cell in row])
+        for title, rows in sheets.items()
+        for index, row in enumerate(rows[:_HEADER_LINES])
+        if any(cell != "" for cell in row)
+    ]
+    if not headers:
+        raise InputError(f"{name} is empty.")
+    title, above, header = max(headers, key=lambda h: len(set(map(name_key, h[2])) & expected))
+    rows = {
+        line: [None if cell == "" else cell for cell in row]
+        for line, row in enumerate(sheets[title][above + 1 :], above + 2)
+        if any(str(cell).strip() for cell in row)
+    }
+    cells = [(column, [row[at] for row in rows.values()]) for at, column in enumerate(header)]
+    note = f"{name}: only the sheet {title!r} was read, from its header in row {above + 1}."
+    skipped = headers[0][:2] != (title, above) or headers[-1][0] != title
+    return Columns(cells, list(rows), notes=(note,) if skipped else ())
 
 
 def _from_csv(text: str, name: str, expected: set[str]) -> Columns:

@@ -5,7 +5,9 @@ nothing is retyped by guesswork. Whatever does not fit is refused with its file,
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import is_dataclass, replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,6 +24,7 @@ from rankjudge.readers.table_files import (
     from_arrow,
     from_rows,
     local_path,
+    parse_json,
     read_columns,
 )
 
@@ -35,6 +38,7 @@ class Table:
         self.name = name
         self.notes = columns.notes
         self.headers = [header.strip() for header, _ in columns.cells if header.strip()]
+        self.ignored: set[str] = set()  # our columns that the user asked us not to look for
         self._columns = columns
         self._found: dict[str, list[Any]] = {}
         for header, column in columns.cells:
@@ -71,12 +75,43 @@ class Table:
             added += [(f"{column}.{h}", cell) for h, cell in from_rows(objects, self.name).cells]
         return Table(self.name, replace(self._columns, cells=[*self._columns.cells, *added]))
 
+    def renamed(self, columns: Mapping[str, str], *, strict: bool = True) -> "Table":
+        """This table with each of their columns under our name. `columns` maps ours to theirs.
+
+        Theirs may be a field, as in `info.reward` or `votes.0`, or empty to leave ours unread.
+        Unless `strict`, one that is missing earns a note, as it does if the table has ours.
+        """
+        added, replaced, notes = [], set(), []
+        for ours, theirs in columns.items():
+            if theirs and (found := self._field(theirs)) is not None:
+                added.append((ours, found))
+            elif theirs and strict and ours not in self:
+                raise InputError(f"{self.name} has no column {theirs}. {self.listing()}")
+            elif theirs:
+                notes.append(f"{self.name} has no column {theirs} to read as {ours}.")
+                continue
+            replaced |= {name_key(ours), name_key(theirs)}
+        kept = [cell for cell in self._columns.cells if name_key(cell[0]) not in replaced]
+        chosen = replace(self._columns, cells=[*added, *kept], notes=(*self.notes, *notes))
+        table = Table(self.name, chosen)
+        table.ignored = {name_key(ours) for ours, theirs in columns.items() if not theirs}
+        return table
+
+    def _field(self, path: str) -> Any:
+        if path in self:
+            return self._raw(path)
+        parent, _, key = path.rpartition(".")
+        if not parent or (outer := self._field(parent)) is None:
+            return None
+        found = [_inner(cell, key) for cell in _as_list(outer)]
+        return found if any(cell is not None for cell in found) else None
+
+    def is_arrow(self, column: str) -> bool:
+        return isinstance(self._raw(column), pa.Array | pa.ChunkedArray)
+
     def values(self, column: str) -> list[Any]:
         """The cells as Python objects, nested ones included."""
-        raw = self._raw(column)
-        if isinstance(raw, pa.Array | pa.ChunkedArray):
-            return list(raw.to_pylist())
-        return [None if is_missing(cell) else cell for cell in raw]
+        return _as_list(self._raw(column))
 
     def arrow(self, column: str) -> pa.ChunkedArray:
         raw = self._raw(column)
@@ -151,19 +186,57 @@ class Table:
         return spelled
 
 
-def read_table(source: Any, expected: Collection[str] = (), *, name: str | None = None) -> Table:
-    """A CSV, TSV, JSON, JSON Lines or Parquet file, or a DataFrame, Dataset, Arrow table or rows.
+def read_table(
+    source: Any,
+    expected: Collection[str] = (),
+    *,
+    name: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    strict: bool = True,
+) -> Table:
+    """A CSV, JSON, JSON Lines, Parquet or Excel file, or a DataFrame, Dataset, Arrow table or rows.
 
-    In a CSV file the header is the line that names the most `expected` columns. `name` is what
-    messages call the table.
+    `expected` are the columns that the caller reads; a sheet's header is the line that names the
+    most of them. `columns` and `strict` are as in `Table.renamed`. Messages call the table `name`.
     """
+    columns = columns or {}
+    for ours, theirs in columns.items():
+        if expected and name_key(ours) not in map(name_key, expected):
+            raise InputError(_unknown_column(ours, theirs, expected))
     if isinstance(source, Table):
-        return source
-    if isinstance(source, str | Path):
+        table = source
+    elif isinstance(source, str | Path):
         name = name or str(source)
-        return Table(name, read_columns(local_path(source), name, expected))
-    name = name or "The table"
-    return Table(name, _in_memory(source, name))
+        table = Table(name, read_columns(local_path(source), name, [*expected, *columns.values()]))
+    else:
+        name = name or "The table"
+        table = Table(name, _in_memory(source, name))
+    return table.renamed(columns, strict=strict) if columns and len(table) else table
+
+
+def _unknown_column(ours: str, theirs: str, expected: Collection[str]) -> str:
+    cause = f"--column {ours}={theirs}: {ours} is not a column that rankjudge reads"
+    if close := get_close_matches(ours, expected, 1, 0.75):
+        return f"{cause}. Did you mean {close[0]}={theirs}?"
+    if theirs in expected:
+        return f"{cause}. Ours comes first: {theirs}={ours}."
+    return f"{cause} here. These are: {', '.join(dict.fromkeys(expected)):.600}."
+
+
+def _as_list(column: Any) -> list[Any]:
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return list(column.to_pylist())
+    return [None if is_missing(cell) else cell for cell in column]
+
+
+def _inner(cell: Any, key: str) -> Any:
+    """A field of an object or an entry of a list, either of which may be JSON text."""
+    with suppress(ValueError, LookupError, TypeError):
+        cell = parse_json(cell) if isinstance(cell, str) else cell
+        if isinstance(cell, Mapping):
+            return cell[key]
+        return None if isinstance(cell, str) else cell[int(key)]
+    return None
 
 
 def _in_memory(source: Any, name: str) -> Columns:

@@ -85,7 +85,7 @@ def test_tables_in_memory():
         ),
         ("t.csv", CLEAN.encode("utf-16"), "not UTF-8"),
         ("t.csv", " \n", "is empty"),
-        ("t.xlsx", b"PK", "save the sheet as CSV"),
+        ("t.xlsx", b"PK", "not a readable Excel workbook"),
         ("t.parquet", b"version https", "not a readable Parquet file"),
         ("t.jsonl", json_lines(ROWS) + b'\n{"judge": ', "line 4: not valid JSON"),
         ("t.jsonl", json_lines(ROWS) + b"[1]", "line 3: a row must have named fields"),
