@@ -1,4 +1,9 @@
-"""Means with 95% intervals, for observations that come in clusters: by document or question."""
+"""Means with 95% intervals and tests, for observations that come in clusters, such as documents.
+
+`clusters` has a key for each observation. One whose key is None stands alone, as all do when
+`clusters` is None. A single cluster cannot show how clusters differ, so its observations also
+count as independent, and the result holds for that cluster only (see `few_documents`).
+"""
 
 import math
 from dataclasses import dataclass
@@ -8,8 +13,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rankjudge.core.text import percent_interval
-from rankjudge.rating.arrays import Floats
-from rankjudge.rating.intervals import half_width, wilson
+from rankjudge.rating.arrays import Floats, Indices
+from rankjudge.rating.intervals import sign_test, t95, t_test, wilson
+
+LEVEL = 0.05
+FEW_DOCUMENTS = 10
 
 
 @dataclass(frozen=True)
@@ -31,42 +39,133 @@ class Estimate:
         return f"{value} points ({low} to {high})"
 
 
-def share(values: ArrayLike, clusters: Any) -> Estimate:
-    """Wilson's interval for values from 0 to 1, at the sample size that the clusters are worth."""
+@dataclass(frozen=True)
+class Difference(Estimate):
+    """A mean difference. Its interval leaves out zero exactly when it is `significant`."""
+
+    p_value: float = 1.0  # two-sided
+
+    @property
+    def significant(self) -> bool:
+        return self.p_value < LEVEL
+
+
+def share(values: ArrayLike, clusters: Any = None) -> Estimate:
+    """The mean of values from 0 to 1, with Wilson's interval at the size the clusters are worth.
+
+    This is Korn and Graubard's effective sample size. It is never above the number of values.
+    """
     observed = np.asarray(values, float)
-    mean = float(observed.mean())
-    variance, count = _variance((observed - mean) / len(observed), clusters)
-    if variance > 1e-15:
-        worth = mean * (1 - mean) / (variance * count / (count - 1))
-        count = int(np.clip(round(worth), count, len(observed)))
-    return Estimate(mean, *wilson(mean * count, count))
+    count, mean = len(observed), float(observed.mean())
+    codes = cluster_codes(clusters, count)
+    sizes, worth = np.bincount(codes), float(count)
+    if len(sizes) < count:
+        variance, freedom = clustered_variance((observed - mean) / count, codes)
+        independent = mean * (1 - mean) / (count - 1)
+        inflation = max(variance / independent, 1) if independent > 0 else 1
+        worth *= (t95(count - 1) / t95(freedom)) ** 2 / inflation
+        worth = max(worth, count**2 / float(sizes @ sizes))  # as if each cluster were one result
+    return Estimate(mean, *wilson(mean * worth, worth))
 
 
-def paired(differences: ArrayLike, clusters: Any) -> Estimate:
-    """The mean of values from -1 to 1."""
+def paired(differences: ArrayLike, clusters: Any = None, bound: float = 1) -> Difference:
+    """The mean of differences from -`bound` to `bound`, and a test of whether it is zero.
+
+    The p-value is the exact sign test's, or that of a t-test over the clusters if it is larger.
+    """
     observed = np.asarray(differences, float)
-    mean = float(observed.mean())
-    return _around(mean, *_variance((observed - mean) / len(observed), clusters), 1)
+    count, mean = len(observed), float(observed.mean())
+    codes = cluster_codes(clusters, count)
+    variance, freedom = clustered_variance((observed - mean) / count, codes)
+    chance = 1.0
+    if abs(mean) > 1e-12:
+        # Differences of mixed sizes count as equal steps with the same sum and sum of squares.
+        step = float(observed @ observed / np.abs(observed).sum())
+        wins, losses = observed.clip(min=0).sum() / step, -observed.clip(max=0).sum() / step
+        chance = sign_test(float(wins), float(losses))
+        if codes.max() + 1 < count:
+            chance = max(chance, t_test(mean, variance, freedom))
+    # As if one more result had gone each way, so that a few alike do not make a certainty.
+    found = _around(mean, variance + 2 * (bound / count) ** 2, freedom, bound)
+    if chance >= LEVEL:
+        return Difference(mean, min(found.low, 0), max(found.high, 0), chance)
+    if mean > 0:
+        return Difference(mean, max(found.low, 1e-9), found.high, chance)
+    return Difference(mean, found.low, min(found.high, -1e-9), chance)
 
 
-def gap(values: ArrayLike, inside: ArrayLike, clusters: Any) -> Estimate:
+def gap(values: ArrayLike, inside: ArrayLike, clusters: Any = None) -> Estimate:
     """The mean of the values `inside` a group, minus the mean of the rest."""
     observed, within = np.asarray(values, float), np.asarray(inside, bool)
+    codes = cluster_codes(clusters, len(observed))
     one, rest = observed[within].mean(), observed[~within].mean()
     influence = np.where(
         within, (observed - one) / within.sum(), (rest - observed) / (~within).sum()
     )
-    fewest = min(len(np.unique(np.asarray(clusters)[part])) for part in (within, ~within))
-    return _around(float(one - rest), _variance(influence, clusters)[0], fewest, 2)
+    fewest = min(len(np.unique(codes[part])) for part in (within, ~within))
+    variance = clustered_variance(influence, codes)[0] + 2 / min(within.sum(), (~within).sum()) ** 2
+    return _around(float(one - rest), variance, fewest - 1, 2)
 
 
-def _variance(influence: Floats, clusters: Any) -> tuple[float, int]:
-    sums = np.bincount(np.unique(clusters, return_inverse=True)[1], influence)
-    return float(sums @ sums), len(sums)
+def holm(p_values: ArrayLike) -> Floats:
+    """The p-values adjusted so that 5% bounds the chance of any false claim among them."""
+    raw = np.asarray(p_values, float)
+    order, adjusted = np.argsort(raw), np.empty_like(raw)
+    adjusted[order] = np.maximum.accumulate(raw[order] * np.arange(len(raw), 0, -1))
+    return np.minimum(adjusted, 1)
 
 
-def _around(value: float, variance: float, clusters: int, bound: float) -> Estimate:
-    # As if one cluster had gone each way, so that a few alike results do not make a certainty.
-    reach = float(half_width(np.array(variance + 2 / clusters**2), np.array(clusters)))
-    reach = math.inf if math.isnan(reach) else reach
+def few_documents(count: int) -> str | None:
+    """What intervals over so many documents can and cannot mean, where that needs saying."""
+    if count == 1:
+        return (
+            "All items are about one document. Intervals and tests hold for more items about it, "
+            "and say nothing of other documents."
+        )
+    if 1 < count < FEW_DOCUMENTS:
+        return (
+            f"The items are about only {count} documents. Intervals allow for the luck of which "
+            "documents these are, so they are wide and rough, and a test that finds no difference "
+            "shows little. More documents narrow them; more items about the same ones hardly do."
+        )
+    return None
+
+
+def cluster_codes(clusters: Any, count: int) -> Indices:
+    """Each observation's cluster as a number from 0, with none unused."""
+    if clusters is None:
+        return np.arange(count)
+    keys = np.asarray(clusters)
+    if keys.dtype == object:
+        numbers: dict[Any, int] = {}
+        own = ((n,) if key is None else key for n, key in enumerate(keys.tolist()))
+        keys = np.array([numbers.setdefault(key, len(numbers)) for key in own])
+    if keys.dtype.kind in "iu" and keys.min() >= 0 and keys.max() < 8 * count:
+        codes = (np.cumsum(np.bincount(keys) > 0) - 1)[keys]  # far quicker than sorting
+    else:
+        codes = np.unique(keys, return_inverse=True)[1]
+    return codes if codes.any() else np.arange(count)
+
+
+def clustered_variance(influence: Floats, codes: Indices) -> tuple[float, float]:
+    """The variance of a mean from each observation's share of its error, and the t's freedom.
+
+    Both are Bell and McCaffrey's, which hold for few clusters of unequal size.
+    """
+    if len(codes) == 1:
+        return 0.0, 0.0
+    sums, weight = np.bincount(codes, influence), np.bincount(codes) / len(codes)
+    return float(sums**2 @ (1 / (1 - weight))), float(degrees_of_freedom(weight))
+
+
+def degrees_of_freedom(weight: Floats) -> Floats:
+    """From each cluster's share of the evidence, down the first axis: one less than their number
+    if they are equal, and fewer if some dominate."""
+    odds = weight**2 / np.maximum(1 - weight, 1e-6)
+    spread = (weight**2).sum(axis=0) + odds.sum(axis=0) ** 2 - (odds**2).sum(axis=0)
+    return np.asarray(1 / np.clip(spread, 1e-12, 1))
+
+
+def _around(value: float, variance: float, freedom: float, bound: float) -> Estimate:
+    reach = t95(freedom) * math.sqrt(variance) if freedom > 0 else math.inf
     return Estimate(value, max(value - reach, -bound), min(value + reach, bound))

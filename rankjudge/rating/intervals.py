@@ -1,20 +1,50 @@
-"""Normal-theory intervals and tests."""
+"""The distributions behind intervals and tests.
+
+SciPy has them all, and the tests check ours against it, but importing it would add a third to the
+time of `rankjudge rank`.
+"""
 
 import math
+from typing import TypeVar
 
 import numpy as np
 
 from rankjudge.rating.arrays import Floats, Indices
 
 Z95 = 1.96
+_Number = TypeVar("_Number", float, Floats)
+# Fisher's series for the quantile in 1/freedom. The last two terms make it exact at 1 and 2.
+_T95_SERIES = (Z95, 2.372272, 2.822499, 2.555850, 1.589534, 0.6429, 0.7631)
 
 
-def wilson(earned: float, scored: int) -> tuple[float, float]:
-    """Wilson's 95% interval for an accuracy. Partial credit makes it conservative."""
+def t95(freedom: _Number) -> _Number:
+    """The multiple of a standard error that gives a 95% interval, for `freedom` of 1 or more."""
+    quantile = freedom * 0.0
+    for term in reversed(_T95_SERIES):
+        quantile = quantile / freedom + term
+    return quantile
+
+
+def wilson(earned: float, scored: float) -> tuple[float, float]:
+    """Wilson's 95% interval for independent results. Partial credit makes it conservative."""
     centre = earned + Z95**2 / 2
     reach = Z95 * math.sqrt(earned * max(scored - earned, 0) / scored + Z95**2 / 4)
     low, high = (centre - reach) / (scored + Z95**2), (centre + reach) / (scored + Z95**2)
     return (low if earned > 0 else 0.0), (high if earned < scored else 1.0)
+
+
+def t_test(difference: float, variance: float, freedom: float) -> float:
+    """The two-sided chance of a difference this large between equals."""
+    if not difference or variance <= 0:
+        return float(not difference)
+    return _beta_cdf(freedom / 2, 0.5, freedom / (freedom + difference**2 / variance))
+
+
+def sign_test(wins: float, losses: float) -> float:
+    """The two-sided chance of a split this uneven between equals."""
+    if wins == losses:
+        return 1.0
+    return min(2 * _beta_cdf(max(wins, losses), min(wins, losses) + 1, 0.5), 1.0)
 
 
 def p_value(difference: float, error: float) -> float:
@@ -24,9 +54,23 @@ def p_value(difference: float, error: float) -> float:
     return math.erfc(abs(difference) / error / math.sqrt(2))
 
 
-def half_width(variance: Floats, questions: Indices) -> Floats:
-    """A 95% interval from a clustered variance, widened for few questions. NaN for one."""
-    from scipy.special import stdtrit
+def half_width(variance: Floats, clusters: Indices) -> Floats:
+    """A 95% interval from a plain clustered variance, widened for few clusters. NaN for one."""
+    freedom = np.where(clusters > 1, clusters - 1, np.nan)
+    return np.asarray(t95(freedom) * np.sqrt(variance * clusters / freedom))
 
-    freedom = np.where(questions > 1, questions - 1, np.nan)
-    return np.asarray(stdtrit(freedom, 0.975) * np.sqrt(variance * questions / freedom))
+
+def _beta_cdf(a: float, b: float, x: float) -> float:
+    """The regularised incomplete beta function, by its continued fraction."""
+    if x <= 0:
+        return 0.0
+    if x > (a + 1) / (a + b + 2):
+        return 1 - _beta_cdf(b, a, 1 - x)
+    tail = 1.0
+    for m in range(30 + 2 * math.isqrt(int(min(a, b))), 0, -1):
+        odd = -(a + m) * (a + b + m) * x / ((a + 2 * m) * (a + 2 * m + 1))
+        even = m * (b - m) * x / ((a + 2 * m - 1) * (a + 2 * m))
+        tail = 1 + even / (1 + odd / tail)
+    log_beta = math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
+    front = math.exp(a * math.log(x) + b * math.log1p(-x) - log_beta) / a
+    return front / (1 - (a + b) * x / (a + 1) / tail)
