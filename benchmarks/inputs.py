@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rankjudge.core.records import Pair, conversation, pairs_table
+from rankjudge.core.conversations import conversation
+from rankjudge.core.records import Item, Label, items_table
 from rankjudge.rating.simulate import simulate
 from tests.support.benches import write_answers, write_rows
 from tests.support.pairs import TYPES
@@ -76,7 +77,7 @@ class Writer:
             sides = self.conversation(rounds), self.conversation(rounds)
             pair_id, domain, *others = (row[name] for name in fields)
             label, document = (verdict, flawed_round, failure_type), f"document-{index // 3}"
-            pairs.append(Pair(pair_id, domain, context, *sides, rounds, *label, *others, document))
+            pairs.append(Item(pair_id, sides, Label(*label), context, domain, *others, document))
         return pairs
 
     def reply(self, body):
@@ -111,7 +112,7 @@ class Writer:
 
 
 def write_pairs(path, pairs):
-    pq.write_table(pairs_table(pairs), path)
+    pq.write_table(items_table(pairs), path)
     return path
 
 

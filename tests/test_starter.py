@@ -17,7 +17,7 @@ STARTER = open_source("starter")
 
 
 def test_it_is_balanced_and_free_of_shortcuts():
-    cells = Counter((pair.domain, pair.failure_type) for pair in STARTER.pairs)
+    cells = Counter((pair.domain, pair.label.failure_type) for pair in STARTER.pairs)
     assert len(cells) == 21
     assert min(cells.values()) >= 6
     shortcuts = find_shortcuts(STARTER.pairs)

@@ -1,35 +1,32 @@
-"""The records that pass between stages, and their table layouts.
-
-Rounds count from 1. A round is one user message and the assistant's answer to it.
-"""
+"""The records that pass between stages, and their table layouts."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-from typing_extensions import TypedDict
+
+from rankjudge.core.conversations import Conversation, count_rounds
+from rankjudge.core.text import digest
 
 Verdict = Literal["A", "B"]
 Status = Literal["ok", "invalid", "truncated", "error"]
 Criterion = Literal["joint", "verdict-round", "verdict"]
 
 DEFAULT_DOMAIN = "general"
-UNSCORED = ("truncated", "error")  # the statuses that a rerun tries again
-# Each field of a diagnosis, and the column of a match that holds the pair's own.
+WRONG = ("invalid", "truncated")  # the judge's own failures, which earn nothing
+UNSCORED = ("error",)  # a service's failure, which a rerun tries again
+# Each field of a diagnosis, and the column of a match that holds the label's.
 LABEL_COLUMNS = {
     "verdict": "label_verdict",
     "flawed_round": "label_round",
     "failure_type": "label_type",
 }
 DIAGNOSIS = tuple(LABEL_COLUMNS)
-VERDICT_ONLY = "verdict-only"  # the protocol of a match that names no round and no type
-
-
-class Message(TypedDict):
-    role: str
-    content: str
+# The `protocol` of a match whose judge names no round and no type: on a pair, and on a single.
+VERDICT_ONLY, PASS_FAIL = UNDIAGNOSED = ("verdict-only", "pass-fail")
 
 
 @dataclass(frozen=True)
@@ -52,51 +49,120 @@ class Diagnosis:
 
 
 @dataclass(frozen=True)
-class Pair:
-    """Two conversations about one document, one of them with a single planted flaw."""
+class Label:
+    """What is known of an item. Any part may be missing."""
 
-    pair_id: str
-    domain: str
-    context: str
-    conversation_a: list[Message]
-    conversation_b: list[Message]
-    n_rounds: int
-    verdict: Verdict
-    flawed_round: int
-    failure_type: str
+    verdict: Verdict | None = None  # of a pair: the better conversation
+    flawed_round: int | None = None
+    failure_type: str | None = None
+    passed: bool | None = None  # of a single
+
+    @property
+    def locates_flaw(self) -> bool:
+        return self.flawed_round is not None or self.failure_type is not None
+
+
+@dataclass(frozen=True)
+class Item:
+    """One conversation (a single) or two (a pair), and what is known about them."""
+
+    item_id: str  # the column `pair_id` in every table
+    conversations: tuple[Conversation, ...]
+    label: Label = Label()
+    context: str = ""  # the document
+    domain: str = DEFAULT_DOMAIN
     user_behavior: str | None = None
     generator: str | None = None
-    document_id: str | None = None
+    document_id: str | None = None  # for a log, its task or thread
+    reference: str | None = None  # a reference answer
+    twin_id: str | None = None  # twins have the same conversations and opposite verdicts
+    base_id: str | None = None  # the sound conversations in which the flaw was planted
+    language: str | None = None
+    edited: str | None = None  # what planting changed, such as "document"
+    edits: str | None = None  # JSON: a list of {where, old, new}. Never shown to a judge.
+    labelled_by: str | None = None  # the model, where one gave the label
 
     @property
-    def better(self) -> list[Message]:
-        return self.conversation_a if self.verdict == "A" else self.conversation_b
+    def is_pair(self) -> bool:
+        return len(self.conversations) == 2
+
+    @cached_property
+    def n_rounds(self) -> int:
+        return max(map(count_rounds, self.conversations))
 
     @property
-    def worse(self) -> list[Message]:
-        return self.conversation_b if self.verdict == "A" else self.conversation_a
+    def better(self) -> Conversation:
+        return self.conversations[self.label.verdict == "B"]
+
+    @property
+    def worse(self) -> Conversation:
+        return self.conversations[self.label.verdict != "B"]
+
+    @cached_property
+    def cluster(self) -> str | None:
+        """What it shares with the items that are not independent of it."""
+        related = self.document_id or self.base_id or self.twin_id
+        return related or (digest(self.context)[:16] if self.context else None)
+
+    @cached_property
+    def content_hash(self) -> str:
+        """Of all that a judge is shown."""
+        return digest([self.context, self.reference, *self.conversations])[:16]
+
+    def row(self) -> dict[str, Any]:
+        """The item under the columns of its table."""
+        sides, answer = (SIDES, "verdict") if self.is_pair else (("messages",), "passed")
+        cells = vars(self) | vars(self.label) | dict(zip(sides, self.conversations, strict=True))
+        cells |= {"pair_id": self.item_id, "n_rounds": self.n_rounds}
+        own = (*sides, answer, *_ALWAYS)
+        return {n: cells.get(n) for n in _ITEM_TYPES if n in own or cells.get(n) is not None}
 
 
+SIDES = ("conversation_a", "conversation_b")
 CONVERSATION = pa.list_(pa.struct([("role", pa.string()), ("content", pa.string())]))
-
-PAIR_SCHEMA = pa.schema(
-    [
-        ("pair_id", pa.string()),
-        ("domain", pa.string()),
-        ("context", pa.string()),
-        ("conversation_a", CONVERSATION),
-        ("conversation_b", CONVERSATION),
-        ("n_rounds", pa.int32()),
-        ("verdict", pa.string()),
-        ("flawed_round", pa.int32()),
-        ("failure_type", pa.string()),
-        ("user_behavior", pa.string()),
-        ("generator", pa.string()),
-        ("document_id", pa.string()),
-    ]
+_FUNCTION = pa.struct([("name", pa.string()), ("arguments", pa.string())])
+_CALL = pa.struct([("id", pa.string()), ("type", pa.string()), ("function", _FUNCTION)])
+CONVERSATION_WITH_TOOLS = pa.list_(
+    pa.struct(
+        [
+            *CONVERSATION.value_type,
+            ("tool_calls", pa.list_(_CALL)),
+            ("tool_call_id", pa.string()),
+            ("name", pa.string()),
+        ]
+    )
 )
 
-# A match is one judge on one pair. Matches always travel as a table of this layout;
+_ITEM_TYPES = {
+    "pair_id": pa.string(),
+    "domain": pa.string(),
+    "context": pa.string(),
+    "conversation_a": CONVERSATION,
+    "conversation_b": CONVERSATION,
+    "messages": CONVERSATION,
+    "n_rounds": pa.int32(),
+    "verdict": pa.string(),
+    "passed": pa.bool_(),
+    "flawed_round": pa.int32(),
+    "failure_type": pa.string(),
+    "user_behavior": pa.string(),
+    "generator": pa.string(),
+    "document_id": pa.string(),
+    "reference": pa.string(),
+    "twin_id": pa.string(),
+    "base_id": pa.string(),
+    "language": pa.string(),
+    "edited": pa.string(),
+    "edits": pa.string(),
+    "labelled_by": pa.string(),
+}
+ITEM_SCHEMA = pa.schema(_ITEM_TYPES)
+_ALWAYS = (
+    *("pair_id", "domain", "context", "n_rounds", "flawed_round", "failure_type"),
+    *("user_behavior", "generator", "document_id"),
+)
+
+# A match is one judge on one item. Matches always travel as a table of this layout;
 # what a source does not know is null.
 MATCH_SCHEMA = pa.schema(
     [
@@ -138,6 +204,20 @@ MATCH_SCHEMA = pa.schema(
         ("model", pa.string()),
         ("protocol", pa.string()),
         ("prompt_hash", pa.string()),
+        # Items that share a document, or are twins, are not independent evidence.
+        ("document_id", pa.string()),
+        ("twin_id", pa.string()),
+        ("item_hash", pa.string()),
+        ("n_rounds", pa.int32()),
+        # A single, or each side of a pair seen alone. `passed` is the share of repeats that did.
+        ("label_passed", pa.bool_()),
+        ("passed", pa.float64()),
+        ("score", pa.float64()),
+        ("passed_a", pa.float64()),
+        ("passed_b", pa.float64()),
+        ("threshold", pa.float64()),  # the stated one
+        ("higher", pa.string()),  # "worse" where a high score fails; scores are kept as given
+        ("flip_rate", pa.float64()),  # the chance that two repeats disagree
     ]
 )
 MATCH_ORDER = [("judge", "ascending"), ("pair_id", "ascending")]
@@ -150,18 +230,17 @@ CREDIT_COLUMNS: dict[Criterion, str] = {
 }
 
 
-def conversation(turns: Iterable[str], answers: Iterable[str]) -> list[Message]:
-    """The rounds that have both a user's turn and an answer."""
-    return [
-        Message(role=role, content=text)
-        for exchange in zip(turns, answers, strict=False)
-        for role, text in zip(("user", "assistant"), exchange, strict=True)
-    ]
-
-
-def pairs_table(pairs: Iterable[Pair], columns: Iterable[str] = PAIR_SCHEMA.names) -> pa.Table:
-    schema = pa.schema(map(PAIR_SCHEMA.field, columns))
-    return pa.Table.from_pylist([vars(pair) for pair in pairs], schema=schema)
+def items_table(items: Iterable[Item], columns: Iterable[str] | None = None) -> pa.Table:
+    """By default with the columns that these items use, and tool fields only if they have any."""
+    rows = [item.row() for item in items]
+    if columns is None:
+        used = set().union(*rows) if rows else {*_ALWAYS, *SIDES, "verdict"}
+        columns = [name for name in _ITEM_TYPES if name in used]
+    types = {name: _ITEM_TYPES[name] for name in columns}
+    sides = [name for name, kind in types.items() if kind == CONVERSATION]
+    if any(len(message) > 2 for row in rows for name in sides for message in row.get(name, ())):
+        types |= dict.fromkeys(sides, CONVERSATION_WITH_TOOLS)
+    return pa.Table.from_pylist(rows, schema=pa.schema(types))
 
 
 def matches_table(columns: dict[str, Any]) -> pa.Table:

@@ -69,7 +69,7 @@ def renamed(table: pa.Table, column: str, names: Mapping[str, str]) -> pa.Table:
 
 def redacted_matches(matches: pa.Table, judges: Mapping[str, str]) -> pa.Table:
     """What a service says of a failed call can name anything, so only the status is kept."""
-    errors = pc.if_else(matches["correct"].is_valid(), matches["error"], None)
+    errors = pc.if_else(pc.equal(matches["status"], "invalid"), matches["error"], None)
     matches = with_column(matches, "error", errors)
     for column, redact in (("error", public_text), ("model", public_name)):
         values = matches[column].unique().drop_null().to_pylist()

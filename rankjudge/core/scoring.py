@@ -1,4 +1,4 @@
-"""The scoring rule: what a diagnosis earns against a pair's label."""
+"""The scoring rule: what a diagnosis earns against an item's label."""
 
 import numpy as np
 import pyarrow as pa
@@ -6,16 +6,16 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rankjudge.core.columns import is_true, nullable, with_column
-from rankjudge.core.records import VERDICT_ONLY
+from rankjudge.core.records import UNDIAGNOSED, WRONG
 
 
 def award_credit(matches: pa.Table) -> pa.Table:
     """Fill the credit columns of a matches table from its diagnoses and labels.
 
-    An invalid reply earns nothing, and a truncated or failed one is not scored. A tie earns half
+    An invalid or cut reply earns nothing, and a failed call is not scored. A tie earns half
     of what the right verdict would. A match judged in both orders earns the mean of the two.
     Where the label is a verdict alone, so is joint correctness. A judge that gives only verdicts
-    is scored on nothing else.
+    is scored on nothing else. On a single, the verdict is pass or fail.
     """
     credit = _credit_in_one_order(matches, "")
     if matches["status_swapped"].null_count < matches.num_rows:
@@ -32,10 +32,12 @@ def award_credit(matches: pa.Table) -> pa.Table:
 
 def _credit_in_one_order(matches: pa.Table, suffix: str) -> dict[str, NDArray[np.float64]]:
     status = matches["status" + suffix]
-    unless_ok = np.where(is_true(pc.equal(status, "invalid")), 0.0, np.nan)
+    unless_ok = np.where(is_true(pc.is_in(status, pa.array(WRONG))), 0.0, np.nan)
     weight = np.where(is_true(pc.equal(status, "ok")), 1.0, unless_ok)
 
-    diagnosed = np.where(is_true(pc.equal(matches["protocol"], VERDICT_ONLY)), np.nan, 1.0)
+    located = any(matches[name].null_count < len(matches) for name in ("label_round", "label_type"))
+    undiagnosed = is_true(pc.is_in(matches["protocol"], pa.array(UNDIAGNOSED)))
+    diagnosed = np.where(undiagnosed & located, np.nan, 1.0)
 
     def agreement(answer: str, label: str) -> NDArray[np.float64]:
         right = is_true(pc.equal(matches[answer + suffix], matches[label]))
@@ -43,6 +45,11 @@ def _credit_in_one_order(matches: pa.Table, suffix: str) -> dict[str, NDArray[np
 
     tie = is_true(pc.equal(matches["verdict" + suffix], "tie"))
     verdict = weight * (agreement("verdict", "label_verdict") + 0.5 * tie)
+    if matches["label_passed"].null_count < len(matches):
+        passed, label = (np.asarray(matches[n].cast("float64")) for n in ("passed", "label_passed"))
+        # A score that has no threshold neither passes nor fails.
+        right = 1 - abs(np.where(weight == 0, 0, passed) - label)
+        verdict = np.where(np.isnan(label), verdict, weight * right)
     flawed_round = diagnosed * agreement("flawed_round", "label_round")
     failure_type = diagnosed * agreement("failure_type", "label_type")
     return {

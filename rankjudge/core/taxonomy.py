@@ -45,8 +45,8 @@ class Taxonomy(_Entry):
     def type_names(self) -> tuple[str, ...]:
         return tuple(failure.name for failure in self.failure_types)
 
-    def covering(self, type_names: Iterable[str]) -> Self:
+    def covering(self, type_names: Iterable[str | None]) -> Self:
         """This taxonomy, plus an undescribed entry for each name that it lacks."""
-        unknown = sorted(set(type_names) - set(self.type_names))
+        unknown = sorted(set(filter(None, type_names)) - set(self.type_names))
         added = tuple(FailureType(name=name, description="") for name in unknown)
         return self.model_copy(update={"failure_types": self.failure_types + added})

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from rankjudge.core.records import Message
+from rankjudge.core.conversations import Message
 from rankjudge.core.text import name_key
 from rankjudge.generation import replies
 from rankjudge.generation.phrases import words

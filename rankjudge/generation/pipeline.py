@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rankjudge.core.records import Pair
+from rankjudge.core.records import Item, Label
 from rankjudge.core.text import digest
 from rankjudge.generation import checks, replies
 from rankjudge.generation.steps import BOTH_SIDES, Conversations, Steps
@@ -30,7 +30,7 @@ class Pipeline:
         self._blueprints: replies.Blueprints | None = None
         self._conversations: Conversations = {}
 
-    async def run(self) -> Pair | None:
+    async def run(self) -> Item | None:
         """The verified pair, or None if the candidate is rejected."""
         try:
             blueprints = await self._coherent_blueprints()
@@ -43,7 +43,7 @@ class Pipeline:
         pair = self._pair()
         for row in self._log:
             if row["candidate_id"] == self._candidate.candidate_id:
-                row["pair_id"] = pair.pair_id
+                row["pair_id"] = pair.item_id
         return pair
 
     async def _coherent_blueprints(self) -> replies.Blueprints | None:
@@ -118,23 +118,19 @@ class Pipeline:
         )
         steps.asker.received.clear()
 
-    def _pair(self) -> Pair:
+    def _pair(self) -> Item:
         candidate = self._candidate
         document = candidate.document
         first, second = (self._conversations[side] for side in BOTH_SIDES)
         if candidate.verdict == "B":
             first, second = second, first
         content = digest([candidate.slot, document.text, first, second])
-        return Pair(
-            pair_id=f"{document.domain}-{content[:12]}",
-            domain=document.domain,
+        return Item(
+            item_id=f"{document.domain}-{content[:12]}",
+            conversations=(first, second),
+            label=Label(candidate.verdict, candidate.flawed_round, candidate.failure.name),
             context=document.text,
-            conversation_a=first,
-            conversation_b=second,
-            n_rounds=candidate.n_rounds,
-            verdict=candidate.verdict,
-            flawed_round=candidate.flawed_round,
-            failure_type=candidate.failure.name,
+            domain=document.domain,
             user_behavior=candidate.behavior.name,
             generator=self._steps.generator.label,
             document_id=document.document_id,

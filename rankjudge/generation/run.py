@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import Document, Pair
+from rankjudge.core.records import Document, Item
 from rankjudge.core.taxonomy import Taxonomy
 from rankjudge.core.text import counted
 from rankjudge.generation.asking import Asker
@@ -35,7 +35,7 @@ Docs = str | Path | Document
 class _Slot:
     candidates: list[Candidate]
     steps: Steps | None = None  # of the candidate in hand
-    pair: Pair | None = None
+    pair: Item | None = None
     given_up: bool = False
     log: list[dict[str, Any]] = field(default_factory=list)
 
@@ -45,7 +45,7 @@ class BuildResult(StageResult):
     """It stands for its folder wherever a SOURCE is taken."""
 
     folder: Path
-    pairs: list[Pair]
+    pairs: list[Item]
     verification: pa.Table
     requested: int
     estimate: dict[str, dict[str, Any]] | None  # of a dry run, by model
@@ -148,7 +148,7 @@ def build(
         slot.given_up = True
 
     failures = run_jobs(caller, "Building", slots, fill, models, progress).failures
-    verified = sorted((slot.pair for slot in slots if slot.pair), key=lambda pair: pair.pair_id)
+    verified = sorted((slot.pair for slot in slots if slot.pair), key=lambda pair: pair.item_id)
     log = [row for slot in slots for row in slot.log]
     verification = pa.Table.from_pylist(log, schema=VERIFICATION_SCHEMA)
     still_open = [slot.steps for slot in slots if slot.steps and not (slot.pair or slot.given_up)]

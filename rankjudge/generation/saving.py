@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankjudge.core.records import Pair, pairs_table
+from rankjudge.core.records import Item, items_table
 from rankjudge.core.text import counted
 from rankjudge.readers.files import write_file
 from rankjudge.readers.runs import TABLES, RunFolder
@@ -17,7 +17,7 @@ from rankjudge.readers.runs import TABLES, RunFolder
 def save_build(
     run: RunFolder,
     record: Mapping[str, Any],
-    pairs: Sequence[Pair],
+    pairs: Sequence[Item],
     verification: pa.Table,
     midway: bool,
 ) -> list[str]:
@@ -38,18 +38,18 @@ def save_build(
                 run.replace_table("matches", matches.filter(_among(pairs)))
         run.update_record(**record)
         run.replace_table("verification", verification)
-        run.replace_table("pairs", pairs_table(pairs))
+        run.replace_table("pairs", items_table(pairs))
     return notes
 
 
-def left_out(run: RunFolder, pairs: Sequence[Pair]) -> int:
+def left_out(run: RunFolder, pairs: Sequence[Item]) -> int:
     """How many of the folder's pairs are not among `pairs`."""
     earlier = run.table("pairs", ["pair_id"])
     return 0 if earlier is None else int(earlier.filter(~_among(pairs)).num_rows)
 
 
-def _among(pairs: Sequence[Pair]) -> pc.Expression:
-    return pc.field("pair_id").isin(pa.array([pair.pair_id for pair in pairs], pa.string()))
+def _among(pairs: Sequence[Item]) -> pc.Expression:
+    return pc.field("pair_id").isin(pa.array([pair.item_id for pair in pairs], pa.string()))
 
 
 def _copy_tables(run: RunFolder) -> Path:

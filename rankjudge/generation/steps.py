@@ -6,14 +6,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
-from rankjudge.core.records import Message
+from rankjudge.core.conversations import Message, transcript
 from rankjudge.core.taxonomy import Taxonomy
 from rankjudge.core.text import digest
 from rankjudge.generation import replies
 from rankjudge.generation.asking import Asker
 from rankjudge.generation.sampling import Candidate
 from rankjudge.judging.parsing import UnusableReply
-from rankjudge.judging.prompt import Prompt, transcript
+from rankjudge.judging.prompt import Prompt
 from rankjudge.models.chat import Request
 from rankjudge.models.spec import Model
 

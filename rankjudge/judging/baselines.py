@@ -1,18 +1,13 @@
 """Judges that use no model. They guess the round and the type, always alike for one pair."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from rankjudge.core.conversations import answer_length
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import Message
 from rankjudge.core.text import digest
 
 View = Mapping[str, Any]
-
-
-def answer_length(conversation: Sequence[Message]) -> int:
-    """How many characters the assistant wrote."""
-    return sum(len(turn["content"]) for turn in conversation if turn["role"] == "assistant")
 
 
 def _longer(view: View, coin: int) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import DIAGNOSIS, UNSCORED, VERDICT_ONLY, Pair
+from rankjudge.core.records import DIAGNOSIS, UNSCORED, VERDICT_ONLY, Item
 from rankjudge.core.taxonomy import Taxonomy
 from rankjudge.core.text import digest
 from rankjudge.judging.jury import Jury, prevailing, support
@@ -44,7 +44,7 @@ class JuryMatcher:
             "members_hash": digest(members)[:16],
         }
 
-    def check(self, pair: Pair) -> None:
+    def check(self, pair: Item) -> None:
         if not self.judge.seated([pair.generator]):
             raise InputError(
                 f"Every member of {self.judge.label} is of the family of {pair.generator}, so "
@@ -53,7 +53,7 @@ class JuryMatcher:
         for member in self._members:
             member.check(pair)
 
-    async def match(self, pair: Pair, caller: Caller) -> Row:
+    async def match(self, pair: Item, caller: Caller) -> Row:
         seated = self.judge.seated([pair.generator])
         asked = [member for member in self._members if member.judge in seated]
         rows = await all_finished(member.match(pair, caller) for member in asked)
@@ -92,7 +92,7 @@ AnyMatcher = Matcher | JuryMatcher
 
 
 def matchers_for(
-    judges: Sequence[Judge | Jury[Judge]], taxonomy: Taxonomy, pairs: Sequence[Pair]
+    judges: Sequence[Judge | Jury[Judge]], taxonomy: Taxonomy, pairs: Sequence[Item]
 ) -> list[AnyMatcher]:
     """Checked against `pairs`, so that a fault shows before any judge is paid."""
     shared = Shared()

@@ -78,7 +78,7 @@ def best_jury(
     sound = np.array([audit.get(pair) not in EXCLUDED for pair in results.pair_ids])
     usable = sound & scored.any(axis=1)
     documents = {
-        pair.pair_id: pair.document_id or pair.context
+        pair.item_id: pair.document_id or pair.context
         for source in sources
         if source.has_pairs
         for pair in source.pairs

@@ -14,7 +14,7 @@ from rankjudge.core.records import (
     MATCH_SCHEMA,
     VERDICT_ONLY,
     Criterion,
-    Pair,
+    Item,
 )
 from rankjudge.core.scoring import award_credit
 from rankjudge.core.taxonomy import Taxonomy
@@ -75,14 +75,14 @@ class Matcher:
             settings["weights_hash"] = self._weights[:16]
         return settings | {name: self._identity[name] for name in ("model", "prompt_hash")}
 
-    def check(self, pair: Pair) -> None:
+    def check(self, pair: Item) -> None:
         """Fill the prompt in once, so that a fault in it shows before any judge is paid."""
         self._questions.first_request(pair)
 
-    async def match(self, pair: Pair, caller: Caller) -> dict[str, Any]:
+    async def match(self, pair: Item, caller: Caller) -> dict[str, Any]:
         """The match's columns before credit. Raises `Deferred` while a reply is still to come."""
         if self._scores:
-            sides = pair.conversation_a, pair.conversation_b
+            sides = pair.conversations[0], pair.conversations[1]
             document = pair.context if self.judge.context else ""
             replies = await score_each(caller, self.judge, sides, document)
             found = by_score(replies)
@@ -95,27 +95,31 @@ class Matcher:
                 found = pointwise(replies, self._reader, pair)
         return self._identity | pair_labels(pair) | found | total(replies)
 
-    async def _ask(self, pair: Pair, question: Question, caller: Caller) -> Reply:
+    async def _ask(self, pair: Item, question: Question, caller: Caller) -> Reply:
         if self._baseline:
             return as_reply(self._baseline(question.view))
         request = self._questions.shared_request(pair, question)
         backend = None
         if self.judge.function:
             backend = FunctionCall(self.judge.function, question.view)
-            attempt = int(digest([self._function_version, pair.pair_id])[:15], 16)
+            attempt = int(digest([self._function_version, pair.item_id])[:15], 16)
             request = replace(request, attempt=attempt)
         return await caller.ask(self.judge, request, backend=backend)
 
 
-def pair_labels(pair: Pair) -> dict[str, Any]:
+def pair_labels(pair: Item) -> dict[str, Any]:
     return {
-        "pair_id": pair.pair_id,
+        "pair_id": pair.item_id,
         "domain": pair.domain,
-        "label_verdict": pair.verdict,
-        "label_round": pair.flawed_round,
-        "label_type": pair.failure_type,
+        "label_verdict": pair.label.verdict,
+        "label_round": pair.label.flawed_round,
+        "label_type": pair.label.failure_type,
         "user_behavior": pair.user_behavior,
         "generator": pair.generator,
+        "document_id": pair.cluster,
+        "item_hash": pair.content_hash,
+        "twin_id": pair.twin_id,
+        "n_rounds": pair.n_rounds,
     }
 
 

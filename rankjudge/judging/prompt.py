@@ -1,14 +1,15 @@
 """Prompt templates: Jinja files that become chat messages."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from jinja2 import StrictUndefined, TemplateError, meta, nodes
 from jinja2.sandbox import SandboxedEnvironment
 
+from rankjudge.core.conversations import Message, as_text
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import Message
 from rankjudge.core.taxonomy import FailureType
 from rankjudge.core.text import digest
 from rankjudge.readers.files import read_text
@@ -35,6 +36,7 @@ class Prompt:
         self.path = path
         self.source = source = read_text(path)
         self.hash = digest(source)[:16]
+        self._tags = sorted(set(re.findall(r"</([\w-]+)>", source)))
         try:
             tree = _JINJA.parse(source)
             self.variables = meta.find_undeclared_variables(tree)
@@ -54,7 +56,8 @@ class Prompt:
             )
 
     def messages(self, **values: Any) -> list[Message]:
-        blocks = self._template.blocks
+        """No value can open or close one of the template's own tags."""
+        blocks, values = self._template.blocks, _as_text(values, self._tags)
         try:
             if not blocks:
                 return [Message(role="user", content=self._template.render(values).strip())]
@@ -76,13 +79,9 @@ def _is_block_or_blank(node: nodes.Node) -> bool:
     return isinstance(node, nodes.Block)
 
 
-def transcript(conversation: Sequence[Message]) -> str:
-    """A conversation as text, with its rounds numbered."""
-    parts = []
-    round_number = 0
-    for message in conversation:
-        if message["role"] == "user":
-            round_number += 1
-            parts.append(f"[Round {round_number}]")
-        parts.append(f"{message['role'].capitalize()}: {message['content']}")
-    return "\n".join(parts)
+def _as_text(value: Any, tags: Collection[str]) -> Any:
+    if isinstance(value, str):
+        return as_text(value, tags)
+    if isinstance(value, dict):
+        return {name: _as_text(one, tags) for name, one in value.items()}
+    return [_as_text(one, tags) for one in value] if type(value) in (list, tuple) else value

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from rankjudge.core.records import Pair, Status
+from rankjudge.core.records import Item, Status
 from rankjudge.judging.answers import Answer, AnswerReader
 from rankjudge.judging.parsing import UnusableReply
 from rankjudge.models.chat import Reply
@@ -26,23 +26,23 @@ def pairwise(
             match |= {name + suffix: value for name, value in vars(diagnosis).items()}
             if suffix:
                 match["verdict_swapped"] = _OTHER_SIDE[diagnosis.verdict]
-        if not reply.answered:
+        if status == "error":
             match |= {"status": status, "error": error}
     return match
 
 
-def pointwise(replies: Sequence[Reply], reader: AnswerReader, pair: Pair) -> dict[str, Any]:
+def pointwise(replies: Sequence[Reply], reader: AnswerReader, pair: Item) -> dict[str, Any]:
     """The higher score is the verdict; the round and type are those given for the other side."""
     readings = [_read(reply, reader.grade, pair.n_rounds) for reply in replies]
     match: dict[str, Any] = {"reply": replies[0].text, "reply_b": replies[1].text}
     first, second = (grade for _, grade, _ in readings)
     if first is None or second is None:
         failures = [(status, error) for status, _, error in readings if status != "ok"]
-        status, error = min(failures, key=lambda failure: failure[0] == "invalid")
+        status, error = min(failures, key=lambda failure: failure[0] != "error")
         return match | {"status": status, "error": error}
     verdict = higher(first.score, second.score)
     # A tie earns what a coin would: half, if the flawed conversation was diagnosed rightly.
-    worse = second if (pair.verdict if verdict == "tie" else verdict) == "A" else first
+    worse = second if (pair.label.verdict if verdict == "tie" else verdict) == "A" else first
     return match | {
         "status": "ok",
         "verdict": verdict,

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rankjudge.core.conversations import transcript
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import Pair
+from rankjudge.core.records import Item
 from rankjudge.core.taxonomy import Taxonomy
 from rankjudge.core.text import digest
-from rankjudge.judging.prompt import Prompt, transcript
+from rankjudge.judging.prompt import Prompt
 from rankjudge.judging.roster import Judge
 from rankjudge.models.chat import Request, object_schema
 
@@ -23,7 +24,7 @@ class Question:
     view: dict[str, Any]
 
 
-Recent = OrderedDict[tuple[str, str, int], tuple[Pair, Request]]
+Recent = OrderedDict[tuple[str, str, int], tuple[Item, Request]]
 
 
 class Questions:
@@ -45,15 +46,15 @@ class Questions:
         setup = [self._prompt.hash, described, judge.context, judge.analysis]
         self.prompt_hash = digest(setup)[:16]
 
-    def about(self, pair: Pair) -> list[Question]:
+    def about(self, pair: Item) -> list[Question]:
         shared = {
-            "pair_id": pair.pair_id,
+            "pair_id": pair.item_id,
             "domain": pair.domain,
             "context": pair.context if self._judge.context else "",
             "n_rounds": pair.n_rounds,
             "failure_types": self._taxonomy.failure_types,
         }
-        first, second = pair.conversation_a, pair.conversation_b
+        first, second = pair.conversations[0], pair.conversations[1]
         if self._judge.protocol == "pointwise":
             return [
                 Question("judge-a", shared | {"conversation": first}),
@@ -77,7 +78,7 @@ class Questions:
         )
         return Request(messages, self._schema(view["n_rounds"]), stage=question.stage)
 
-    def shared_request(self, pair: Pair, question: Question) -> Request:
+    def shared_request(self, pair: Item, question: Question) -> Request:
         key = self.prompt_hash, question.stage, id(pair)  # the entry keeps that id from reuse
         if key not in self._recent:
             self._recent[key] = pair, self.request(question)
@@ -85,7 +86,7 @@ class Questions:
                 self._recent.popitem(last=False)
         return self._recent[key][1]
 
-    def first_request(self, pair: Pair) -> Request:
+    def first_request(self, pair: Item) -> Request:
         return self.request(self.about(pair)[0])
 
     def _schema(self, n_rounds: int) -> dict[str, Any]:

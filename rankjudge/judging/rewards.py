@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rankjudge.core.records import Message
+from rankjudge.core.conversations import Message
 from rankjudge.judging.protocols import higher
 from rankjudge.models.blocking import all_finished
 from rankjudge.models.caller import Caller

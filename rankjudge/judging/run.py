@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rankjudge.core.errors import check_count
-from rankjudge.core.records import UNSCORED, VERDICT_ONLY, Pair
+from rankjudge.core.records import UNSCORED, VERDICT_ONLY, Item
 from rankjudge.core.text import counted
 from rankjudge.judging.baselines import BASELINES
 from rankjudge.judging.jury import members_of
@@ -25,7 +25,7 @@ from rankjudge.models.caller import Caller
 from rankjudge.models.running import StageResult, working
 from rankjudge.models.spec import Model
 from rankjudge.readers.runs import RunFolder
-from rankjudge.readers.sources import Source, open_pairs
+from rankjudge.readers.sources import Source, open_items
 
 DEFAULT_RUNS = Path("runs")
 _ROWS_HELD = 1000  # for each judge, before they become a table, which takes far less memory
@@ -74,7 +74,7 @@ def judge(
     without its label to a diagnosis, a raw reply or None. With none given, the baselines run.
     Replies are stored in `out`: by default the source's own run folder, or else `runs/NAME`.
     """
-    all_pairs, types, source = open_pairs(pairs, taxonomy)
+    all_pairs, types, source = open_items(pairs, taxonomy)
     check_count("--limit", limit)
     chosen = sample_pairs(all_pairs, limit, seed) if limit else all_pairs
 
@@ -141,20 +141,20 @@ def default_folder(source: Source | None, judges: Sequence[Judge]) -> Path | Non
 
 async def _play(
     matchers: Sequence[AnyMatcher],
-    pairs: Sequence[Pair],
+    pairs: Sequence[Item],
     caller: Caller,
     progress: bool,
 ) -> dict[str, pa.Table]:
     """Each judge's matches, in the order of their names."""
     tables = {}
     # Pairs on one document go together, which prompt caches reward.
-    ordered = sorted(pairs, key=lambda pair: (pair.context, pair.pair_id))
+    ordered = sorted(pairs, key=lambda pair: (pair.context, pair.item_id))
     async with working(caller, "Judging", len(matchers) * len(pairs), progress) as work:
 
         async def play_all(matcher: AnyMatcher) -> None:
             parts, rows = [], []
 
-            async def play(pair: Pair) -> None:
+            async def play(pair: Item) -> None:
                 rows.append(await matcher.match(pair, caller))
                 if len(rows) == _ROWS_HELD:
                     parts.append(scored_matches(rows))

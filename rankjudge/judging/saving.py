@@ -8,23 +8,24 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import MATCH_ORDER, Pair, pairs_table
+from rankjudge.core.records import MATCH_ORDER, Item, items_table, matches_table
 from rankjudge.core.taxonomy import Taxonomy
+from rankjudge.readers.items import read_items
 from rankjudge.readers.runs import RunFolder
 
 
-def check_folder(run: RunFolder, pairs: Sequence[Pair]) -> None:
+def check_folder(run: RunFolder, pairs: Sequence[Item]) -> None:
     """Refuse, before any call, a folder whose tables these matches would spoil."""
     run.check_writable()
     if "build" in run.record():
-        built = {pair.pair_id: pair for pair in _stored_pairs(run)}
-        if any(built.get(pair.pair_id) != pair for pair in pairs):
+        built = {pair.item_id: pair for pair in _stored_pairs(run)}
+        if any(built.get(pair.item_id) != pair for pair in pairs):
             raise InputError(f"{run.path} holds a build of other pairs; choose another --out.")
 
 
 def save_matches(
     run: RunFolder,
-    pairs: Sequence[Pair],
+    pairs: Sequence[Item],
     taxonomy: Taxonomy,
     judges: Mapping[str, dict[str, Any]],
     matches: pa.Table,
@@ -35,15 +36,15 @@ def save_matches(
     """
     with run.updating():
         record = run.record()
-        given = {pair.pair_id: pair for pair in pairs}
+        given = {pair.item_id: pair for pair in pairs}
         others, edited, unsaved = [], set(), set(given)
         for stored in _stored_pairs(run):
-            if stored.pair_id not in given:
+            if stored.item_id not in given:
                 others.append(stored)
-            elif stored == given[stored.pair_id]:
-                unsaved.discard(stored.pair_id)
+            elif stored == given[stored.item_id]:
+                unsaved.discard(stored.item_id)
             else:
-                edited.add(stored.pair_id)
+                edited.add(stored.item_id)
         known = record.get("judges", {})
         reset = {name for name, settings in judges.items() if known.get(name, settings) != settings}
         notes = []
@@ -52,6 +53,7 @@ def save_matches(
             stale = [key not in fresh and (key[0] in reset or key[1] in edited) for key in keys]
             keep = [key not in fresh and not gone for key, gone in zip(keys, stale, strict=True)]
             if any(keep) and (earlier := run.table("matches")):
+                earlier = matches_table(dict(zip(earlier.column_names, earlier, strict=True)))
                 matches = pa.concat_tables([earlier.filter(keep), matches]).sort_by(MATCH_ORDER)
             notes += [
                 f"{name} had other settings before, and its earlier matches are replaced. To "
@@ -79,8 +81,8 @@ def save_matches(
         run.replace_table("matches", matches)
         if "build" not in record:
             if unsaved:
-                in_order = sorted([*others, *pairs], key=lambda pair: pair.pair_id)
-                run.replace_table("pairs", pairs_table(in_order))
+                in_order = sorted([*others, *pairs], key=lambda pair: pair.item_id)
+                run.replace_table("pairs", items_table(in_order))
             run.update_record(taxonomy=taxonomy.model_dump(mode="json"))
         run.update_record(judges=dict(sorted((known | judges).items())))
     return notes
@@ -90,8 +92,8 @@ def _keys(matches: pa.Table) -> list[tuple[str, str]]:
     return list(zip(matches["judge"].to_pylist(), matches["pair_id"].to_pylist(), strict=True))
 
 
-def _stored_pairs(run: RunFolder) -> Iterator[Pair]:
+def _stored_pairs(run: RunFolder) -> Iterator[Item]:
     if (path := run.table_path("pairs")).exists():
         with pq.ParquetFile(path) as file:
             for batch in file.iter_batches(256):
-                yield from (Pair(**row) for row in batch.to_pylist())
+                yield from read_items(batch.to_pylist())

@@ -1,21 +1,26 @@
-"""Choosing a few pairs that still cover the failure types and domains."""
+"""Choosing a few items that still cover the failure types and domains."""
 
 from collections import Counter
 from collections.abc import Sequence
 
-from rankjudge.core.records import Pair
+from rankjudge.core.records import Item
 from rankjudge.core.text import digest
 
 
-def sample_pairs(pairs: Sequence[Pair], limit: int, seed: int) -> list[Pair]:
-    """Take from each type and domain in turn. A larger limit keeps the pairs of a smaller one."""
-    types = {name: at for at, name in enumerate(sorted({pair.failure_type for pair in pairs}))}
-    domains = {name: at for at, name in enumerate(sorted({pair.domain for pair in pairs}))}
+def sample_pairs(items: Sequence[Item], limit: int, seed: int) -> list[Item]:
+    """Take from each type and domain in turn. A larger limit keeps the items of a smaller one."""
+    types = {name: at for at, name in enumerate(sorted(set(map(_stratum, items))))}
+    domains = {name: at for at, name in enumerate(sorted({item.domain for item in items}))}
     taken: Counter[tuple[int, int]] = Counter()
     turns = {}
-    for pair in sorted(pairs, key=lambda pair: digest([seed, pair.pair_id])):
-        kind, domain = cell = types[pair.failure_type], domains[pair.domain]
+    for item in sorted(items, key=lambda item: digest([seed, item.item_id])):
+        kind, domain = cell = types[_stratum(item)], domains[item.domain]
         taken[cell] += 1
         # Along diagonals, so that the first few already differ in both type and domain.
-        turns[pair.pair_id] = (taken[cell], (domain - kind) % len(domains), kind)
-    return sorted(pairs, key=lambda pair: turns[pair.pair_id])[:limit]
+        turns[item.item_id] = (taken[cell], (domain - kind) % len(domains), kind)
+    return sorted(items, key=lambda item: turns[item.item_id])[:limit]
+
+
+def _stratum(item: Item) -> str:
+    """Singles are drawn whatever their label, so that a sample keeps the log's failure rate."""
+    return (item.is_pair and item.label.failure_type) or ""

@@ -7,10 +7,10 @@ from typing import Any
 from pydantic import BaseModel
 
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import DIAGNOSIS
+from rankjudge.core.records import DIAGNOSIS, Item
 from rankjudge.core.text import name_key, plain_name
 from rankjudge.judging.functions import as_reply
-from rankjudge.readers.pairs import holds_pairs, read_pairs
+from rankjudge.readers.items import holds_pairs, read_items
 from rankjudge.readers.predictions import diagnosis_columns
 from rankjudge.readers.sources import is_source, open_source
 from rankjudge.readers.tables import is_missing, read_table
@@ -73,7 +73,7 @@ def _label_columns(references: Any) -> dict[str, list[Any]]:
         references = {name: _plain(column) for name, column in references.items()}
     table = read_table(references, name="references")
     if holds_pairs(table) and "verdict" not in table:
-        table = read_table(read_pairs(table))
+        table = read_table(read_items(table))
     table.require(*DIAGNOSIS)
     return {name: table.values(name) for name in LABELS}
 
@@ -135,6 +135,8 @@ def _replies(judge: str, predictions: Any, labels: dict[str, list[Any]]) -> list
 def _reply(index: int, prediction: Any, pair_id: Any = None) -> str:
     if is_missing(prediction):
         return ""
+    if isinstance(prediction, Item):
+        prediction = prediction.row()
     if not (isinstance(prediction, str | Mapping | BaseModel | None) or is_dataclass(prediction)):
         raise InputError(
             f"Prediction {index} is of type {type(prediction).__name__}; "
@@ -146,8 +148,8 @@ def _reply(index: int, prediction: Any, pair_id: Any = None) -> str:
         if "reply" in fields and fields.keys() & {"conversationa", "convoa"}:
             return _reply(index, fields["reply"])  # a pair, whose diagnosis is its label
         if "betterisa" in fields and "verdict" not in fields:  # an upstream pair
-            [pair] = read_pairs([prediction])
-            prediction = {name: getattr(pair, name) for name in DIAGNOSIS}
+            [pair] = read_items([prediction])
+            prediction = {name: getattr(pair.label, name) for name in DIAGNOSIS}
         elif "role" in fields and "verdict" not in fields:  # a chat message
             return _reply(index, fields.get("content"))
         elif not _is_empty(fields.get("reply")) and not _is_diagnosis(fields):  # a table's row

@@ -12,8 +12,8 @@ from rankjudge.core.records import (
     DIAGNOSIS,
     LABEL_COLUMNS,
     MATCH_SCHEMA,
+    items_table,
     matches_table,
-    pairs_table,
 )
 from rankjudge.core.scoring import award_credit
 from rankjudge.core.taxonomy import Taxonomy
@@ -77,7 +77,7 @@ def on_panel(labels: pa.Table, panel: Source) -> pa.Table:
     assert panel.matches is not None
     if labels["pair_id"].null_count:
         raise InputError("With a panel, every reference needs its pair_id.")
-    theirs = pairs_table(panel.pairs, labels.column_names) if panel.has_pairs else None
+    theirs = items_table(panel.pairs, labels.column_names) if panel.has_pairs else None
     known = theirs["pair_id"] if theirs else pa.array(panel.matches.pairs.names)
     at = pc.index_in(labels["pair_id"], known)
     if at.null_count:

@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from rankjudge.core.records import Message
+from rankjudge.core.conversations import Message
 from rankjudge.core.taxonomy import Taxonomy
 from rankjudge.judging.questions import Questions
 from rankjudge.judging.roster import Judge
-from rankjudge.readers.sources import open_pairs
+from rankjudge.readers.sources import open_items
 
 
 def judge_messages(pairs: Any, *, taxonomy: str | Path | None = None) -> list[list[Message]]:
     """The chat messages that ask a judge about each of `pairs`, which may also be a SOURCE."""
-    rows, types, _ = open_pairs(pairs, taxonomy)
+    rows, types, _ = open_items(pairs, taxonomy)
     asking = questions(types)
     return [asking.first_request(pair).messages for pair in rows]
 

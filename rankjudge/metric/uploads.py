@@ -19,7 +19,7 @@ def score_file(path: Path, panel: Source, judge: str = ONLY_JUDGE) -> dict[str, 
     """Each judge is scored on the pairs that it has rows for. Rows without one are `judge`'s."""
     predictions = read_predictions(path, judge, name=path.name)
     check_judges(predictions)
-    known = {pair.pair_id: pair for pair in panel.pairs}
+    known = {pair.item_id: pair for pair in panel.pairs}
     answered = sorted(set().union(*predictions.values()))
     if unknown := [pair_id for pair_id in answered if pair_id not in known]:
         raise InputError(f"{path.name} names the pair {unknown[0]!r}, which {panel.name} lacks.")

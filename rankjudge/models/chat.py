@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
-from rankjudge.core.records import Message
+from rankjudge.core.conversations import Message
 from rankjudge.core.text import encodable
 
 

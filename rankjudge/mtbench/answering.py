@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from rankjudge.core.conversations import Message
 from rankjudge.core.errors import InputError, check_count
-from rankjudge.core.records import Message
 from rankjudge.core.text import counted, digest
 from rankjudge.models.caller import Caller
 from rankjudge.models.chat import Deferred, Reply, Request

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any, Generic, TypeVar
 
-from rankjudge.core.records import Message
+from rankjudge.core.conversations import Message
 from rankjudge.core.text import digest
 from rankjudge.judging.baselines import baseline_verdict
 from rankjudge.judging.jury import Juror, Jury

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import Formatter
 
+from rankjudge.core.conversations import Message, conversation
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import Message, conversation
 from rankjudge.core.text import digest
 from rankjudge.judging.prompt import Prompt
 from rankjudge.mtbench.folder import Bench, Turns

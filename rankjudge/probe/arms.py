@@ -92,7 +92,7 @@ class Experiment:
         pairs, index = self.plan.split.evaluation, self.processes.process_index
         self.tell(f"{arm.name}: judging {len(pairs)} pairs")
         # Pairs on one document go to one process where they can, as they share a prefix.
-        ordered = sorted(pairs, key=lambda pair: (pair.context, pair.pair_id))
+        ordered = sorted(pairs, key=lambda pair: (pair.context, pair.item_id))
         share = math.ceil(len(pairs) / self.processes.num_processes)
         rows = judge_pairs(
             self.judge.model_copy(update={"model": name, "name": arm.name}),

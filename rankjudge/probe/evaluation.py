@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rankjudge.core.records import Pair
+from rankjudge.core.records import Item
 from rankjudge.core.taxonomy import Taxonomy
 from rankjudge.judging.matching import Matcher
 from rankjudge.judging.roster import Judge
@@ -25,7 +25,7 @@ class _ResidentCaller(Caller):
 
 
 def judge_pairs(
-    judge: Judge, loaded: tuple[Any, Any], pairs: Sequence[Pair], taxonomy: Taxonomy, store: Path
+    judge: Judge, loaded: tuple[Any, Any], pairs: Sequence[Item], taxonomy: Taxonomy, store: Path
 ) -> list[dict[str, Any]]:
     """Match rows before credit. `loaded` is the model and tokenizer that `judge` names."""
     matcher, caller = Matcher(judge, taxonomy), _ResidentCaller(store)

@@ -4,16 +4,16 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from rankjudge.core.records import Pair
+from rankjudge.core.records import Item
 from rankjudge.judging.questions import Questions
 
 IGNORED = -100  # the label of a token that carries no loss
 
 
-def target(pair: Pair) -> str:
+def target(pair: Item) -> str:
     """The diagnosis exactly as a schema-constrained `local:` judge would spell it."""
     fields = ("flawed_round", "failure_type", "verdict")
-    return json.dumps({name: getattr(pair, name) for name in fields}, ensure_ascii=False)
+    return json.dumps({name: getattr(pair.label, name) for name in fields}, ensure_ascii=False)
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Encoder:
     questions: Questions
     tokenizer: Any
 
-    def example(self, pair: Pair) -> dict[str, list[int]]:
+    def example(self, pair: Item) -> dict[str, list[int]]:
         from rankjudge.models.local.encoding import encode_chat
 
         request = self.questions.first_request(pair)
@@ -32,5 +32,5 @@ class Encoder:
         answer.append(self.tokenizer.eos_token_id)
         return {"input_ids": prompt + answer, "labels": [IGNORED] * len(prompt) + answer}
 
-    def length(self, pair: Pair) -> int:
+    def length(self, pair: Item) -> int:
         return len(self.example(pair)["input_ids"])

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import Pair
+from rankjudge.core.records import Item, Label
 from rankjudge.core.text import digest
 from rankjudge.probe.recipe import Recipe
 from rankjudge.probe.split import FEWEST_TO_EVALUATE, Split, split_pairs
@@ -28,7 +28,7 @@ class Arm:
     name: str  # of its folder
     band: str
     seed: int = 0
-    pairs: Sequence[Pair] = ()
+    pairs: Sequence[Item] = ()
     corrupted: int = 0
 
 
@@ -36,7 +36,7 @@ class Arm:
 class Plan:
     recipe: Recipe
     split: Split
-    bands: dict[str, list[Pair]]  # each hardest first
+    bands: dict[str, list[Item]]  # each hardest first
     arms: list[Arm]  # the untuned model first
     elo: Mapping[str, float]
     tokens: Mapping[str, int]
@@ -55,8 +55,8 @@ class Plan:
                 {
                     "band": band,
                     "available": len(pairs),
-                    "elo_high": self.elo[pairs[0].pair_id],
-                    "elo_low": self.elo[pairs[-1].pair_id],
+                    "elo_high": self.elo[pairs[0].item_id],
+                    "elo_low": self.elo[pairs[-1].item_id],
                     "samples": [
                         {"seed": arm.seed, **self._describe(arm.pairs)}
                         for arm in self.arms
@@ -68,35 +68,35 @@ class Plan:
             "pairs_per_band": len(self.arms[-1].pairs),
             "adapters": len(self.arms) - 1,
             "training_tokens": self.recipe.epochs
-            * sum(self.tokens[pair.pair_id] for arm in self.arms for pair in arm.pairs),
+            * sum(self.tokens[pair.item_id] for arm in self.arms for pair in arm.pairs),
             "evaluation_tokens": len(self.arms) * self._describe(evaluation)["tokens"],
             "notes": list(self.notes),
         }
 
-    def _describe(self, pairs: Sequence[Pair]) -> dict[str, Any]:
-        lengths = [self.tokens[pair.pair_id] for pair in pairs]
+    def _describe(self, pairs: Sequence[Item]) -> dict[str, Any]:
+        lengths = [self.tokens[pair.item_id] for pair in pairs]
         return {
             "pairs": len(pairs),
-            "documents": len({self.split.documents[pair.pair_id] for pair in pairs}),
+            "documents": len({self.split.documents[pair.item_id] for pair in pairs}),
             "tokens": sum(lengths),
             "longest": max(lengths),
-            "types": dict(sorted(Counter(pair.failure_type for pair in pairs).items())),
-            "pair_ids": [pair.pair_id for pair in pairs],
+            "types": dict(sorted(Counter(pair.label.failure_type for pair in pairs).items())),
+            "pair_ids": [pair.item_id for pair in pairs],
         }
 
 
 def make_plan(
-    pairs: Sequence[Pair],
+    pairs: Sequence[Item],
     elo: Mapping[str, float],
     labels: Mapping[str, str],
     recipe: Recipe,
-    length: Callable[[Pair], int],
+    length: Callable[[Item], int],
     type_names: Sequence[str],
 ) -> Plan:
     """`elo` holds the informative pairs, and `labels` the audited ones."""
-    tokens = {pair.pair_id: length(pair) for pair in pairs}
-    by_id = sorted(pairs, key=lambda pair: pair.pair_id)
-    usable = [pair for pair in by_id if tokens[pair.pair_id] <= recipe.max_length]
+    tokens = {pair.item_id: length(pair) for pair in pairs}
+    by_id = sorted(pairs, key=lambda pair: pair.item_id)
+    usable = [pair for pair in by_id if tokens[pair.item_id] <= recipe.max_length]
     notes = []
     if too_long := len(pairs) - len(usable):
         notes.append(f"{too_long} pairs are over {recipe.max_length:,} tokens and are left out.")
@@ -104,8 +104,8 @@ def make_plan(
     split = split_pairs(usable, labels, recipe)
     # Equal Elo is common on a small panel. The seed orders such pairs, not the file.
     ranked = sorted(
-        (pair for pair in split.rest if pair.pair_id in elo),
-        key=lambda pair: (-elo[pair.pair_id], digest([recipe.seed, "tie", pair.pair_id])),
+        (pair for pair in split.rest if pair.item_id in elo),
+        key=lambda pair: (-elo[pair.item_id], digest([recipe.seed, "tie", pair.item_id])),
     )
     bands = {
         band: ranked[round(start * len(ranked)) : round(end * len(ranked))]
@@ -123,7 +123,7 @@ def make_plan(
             f"{_FEWEST_TO_TRAIN}: build more pairs on more documents, or add judges. "
             + " ".join(notes)
         )
-    if elo[ranked[0].pair_id] == elo[ranked[-1].pair_id]:
+    if elo[ranked[0].item_id] == elo[ranked[-1].item_id]:
         raise InputError(
             "Every informative pair has the same Elo, so there are no bands. Add judges."
         )
@@ -144,11 +144,11 @@ def make_plan(
     return Plan(recipe, split, bands, arms, elo, tokens, tuple(notes))
 
 
-def _stratum(pair: Pair, match_types: bool) -> str:
-    return pair.failure_type if match_types else ""
+def _stratum(pair: Item, match_types: bool) -> str:
+    return (match_types and pair.label.failure_type) or ""
 
 
-def _quotas(bands: dict[str, list[Pair]], recipe: Recipe) -> Counter[str]:
+def _quotas(bands: dict[str, list[Item]], recipe: Recipe) -> Counter[str]:
     """How many pairs every band gives from each stratum, as evenly as all of them can."""
     counts = [Counter(_stratum(p, recipe.match_types) for p in pairs) for pairs in bands.values()]
     turns = sorted(
@@ -159,9 +159,9 @@ def _quotas(bands: dict[str, list[Pair]], recipe: Recipe) -> Counter[str]:
     return Counter(stratum for _, stratum in turns[: recipe.pairs_per_band])
 
 
-def _sample(band: list[Pair], quotas: Counter[str], match_types: bool, seed: int) -> list[Pair]:
+def _sample(band: list[Item], quotas: Counter[str], match_types: bool, seed: int) -> list[Item]:
     wanted, sample = quotas.copy(), []
-    for pair in sorted(band, key=lambda pair: digest([seed, "sample", pair.pair_id])):
+    for pair in sorted(band, key=lambda pair: digest([seed, "sample", pair.item_id])):
         if wanted[stratum := _stratum(pair, match_types)]:
             wanted[stratum] -= 1
             sample.append(pair)
@@ -178,18 +178,18 @@ def _control(twin: Arm, share: float, type_names: Sequence[str]) -> Arm:
 
     for index in random.sample(range(len(pairs)), count):
         pair = pairs[index]
-        pairs[index] = replace(
-            pair,
-            verdict=other(pair.verdict, "AB"),
-            flawed_round=other(pair.flawed_round, range(1, pair.n_rounds + 1)),
-            failure_type=other(pair.failure_type, type_names),
+        wrong = Label(
+            verdict=other(pair.label.verdict, "AB"),
+            flawed_round=other(pair.label.flawed_round, range(1, pair.n_rounds + 1)),
+            failure_type=other(pair.label.failure_type, type_names),
         )
+        pairs[index] = replace(pair, label=wrong)
     return Arm(f"{CONTROL}-{count}-wrong-seed-{twin.seed}", CONTROL, twin.seed, pairs, count)
 
 
-def _caveats(bands: dict[str, list[Pair]], elo: Mapping[str, float], split: Split) -> list[str]:
+def _caveats(bands: dict[str, list[Item]], elo: Mapping[str, float], split: Split) -> list[str]:
     notes = []
-    values = {band: [elo[pair.pair_id] for pair in pairs] for band, pairs in bands.items()}
+    values = {band: [elo[pair.item_id] for pair in pairs] for band, pairs in bands.items()}
     bands_at = Counter(value for band in values.values() for value in set(band))
     if tied := sum(bands_at[value] > 1 for band in values.values() for value in band):
         means = ", ".join(f"{fmean(band):.0f}" for band in values.values())
@@ -197,7 +197,7 @@ def _caveats(bands: dict[str, list[Pair]], elo: Mapping[str, float], split: Spli
             f"{tied} pairs tie in Elo with pairs of another band; the seed decides their side. "
             f"The bands' mean Elo is {means}."
         )
-    documents = len({split.documents[pair.pair_id] for pair in split.evaluation})
+    documents = len({split.documents[pair.item_id] for pair in split.evaluation})
     if documents < _FEWEST_DOCUMENTS:
         notes.append("The evaluation has too few documents for any difference to be significant.")
     return notes

@@ -16,7 +16,7 @@ _LEVEL = 0.05
 
 def summarise(plan: Plan, matches: Mapping[str, pa.Table]) -> dict[str, Any]:
     """`matches` has a table for each arm. Only pairs on which all of them were scored count."""
-    pair_ids = [pair.pair_id for pair in plan.split.evaluation]
+    pair_ids = [pair.item_id for pair in plan.split.evaluation]
     bands = list(dict.fromkeys(arm.band for arm in plan.arms))
 
     def credit(band: str, column: str) -> Floats:

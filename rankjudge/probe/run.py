@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rankjudge.core.errors import InputError, needs_extra
-from rankjudge.core.records import Pair
+from rankjudge.core.records import Item
 from rankjudge.core.text import digest
 from rankjudge.judging.questions import Questions
 from rankjudge.judging.roster import Judge
@@ -56,7 +56,7 @@ def probe(
     )
     questions = Questions(judge, opened.taxonomy)
 
-    def plan_by(length: Callable[[Pair], int]) -> Plan:
+    def plan_by(length: Callable[[Item], int]) -> Plan:
         return make_plan(opened.pairs, elo, audit, chosen, length, opened.taxonomy.type_names)
 
     try:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from rankjudge.core.records import Pair
+from rankjudge.core.records import Item
 from rankjudge.core.text import digest
 from rankjudge.judging.selection import sample_pairs
 from rankjudge.probe.recipe import Recipe
@@ -17,37 +17,37 @@ FEWEST_TO_EVALUATE = 5
 
 @dataclass(frozen=True)
 class Split:
-    evaluation: list[Pair]
-    rest: list[Pair]
+    evaluation: list[Item]
+    rest: list[Item]
     documents: dict[str, int]  # by pair id
     method: str  # "audit" or "hold-out"
     description: str
 
 
-def split_pairs(pairs: Sequence[Pair], labels: Mapping[str, str], recipe: Recipe) -> Split:
+def split_pairs(pairs: Sequence[Item], labels: Mapping[str, str], recipe: Recipe) -> Split:
     documents = _documents(pairs)
-    clean = [pair for pair in pairs if labels.get(pair.pair_id) == "clean"]
+    clean = [pair for pair in pairs if labels.get(pair.item_id) == "clean"]
     seeded = f"a hold-out of whole documents, stratified by failure type (seed {recipe.seed})"
     if len(clean) >= FEWEST_TO_EVALUATE:
         method, description, eligible = "audit", "the pairs audited as clean", clean
-        held = {documents[pair.pair_id] for pair in clean}
+        held = {documents[pair.item_id] for pair in clean}
         if sum(document in held for document in documents.values()) > len(pairs) / 2:
             held = _hold_out(clean, documents, recipe)
             description += f" in {seeded}, as all of them would leave little to train on"
     else:
         reason = f"only {len(clean)} pairs are audited as clean" if labels else "there is no audit"
         method, description = "hold-out", f"{seeded}, as {reason}"
-        eligible = [pair for pair in pairs if labels.get(pair.pair_id, "clean") == "clean"]
+        eligible = [pair for pair in pairs if labels.get(pair.item_id, "clean") == "clean"]
         held = _hold_out(eligible, documents, recipe)
-    evaluation = [pair for pair in eligible if documents[pair.pair_id] in held]
+    evaluation = [pair for pair in eligible if documents[pair.item_id] in held]
     if recipe.max_evaluation and len(evaluation) > recipe.max_evaluation:
         description += f"; {recipe.max_evaluation} of its {len(evaluation)} pairs"
         evaluation = sample_pairs(evaluation, recipe.max_evaluation, recipe.seed)
-    rest = [pair for pair in pairs if documents[pair.pair_id] not in held]
+    rest = [pair for pair in pairs if documents[pair.item_id] not in held]
     return Split(evaluation, rest, documents, method, description)
 
 
-def _documents(pairs: Sequence[Pair]) -> dict[str, int]:
+def _documents(pairs: Sequence[Item]) -> dict[str, int]:
     """A number for each pair's document. Pairs share one if they share its id or its text."""
     groups = DisjointSet(range(len(pairs)))
     first: dict[tuple[str, str], int] = {}
@@ -55,18 +55,18 @@ def _documents(pairs: Sequence[Pair]) -> dict[str, int]:
         for kind, key in (("id", pair.document_id), ("text", " ".join(pair.context.split()))):
             if key:
                 groups.merge(first.setdefault((kind, key), index), index)
-    return {pair.pair_id: int(groups[index]) for index, pair in enumerate(pairs)}
+    return {pair.item_id: int(groups[index]) for index, pair in enumerate(pairs)}
 
 
-def _hold_out(eligible: Sequence[Pair], documents: dict[str, int], recipe: Recipe) -> set[int]:
+def _hold_out(eligible: Sequence[Item], documents: dict[str, int], recipe: Recipe) -> set[int]:
     """Add the document that best keeps the types in proportion, until the share is reached."""
-    shuffled = sorted(eligible, key=lambda pair: digest([recipe.seed, pair.pair_id]))
+    shuffled = sorted(eligible, key=lambda pair: digest([recipe.seed, pair.item_id]))
     rows: dict[int, int] = {}
-    types = sorted({pair.failure_type for pair in eligible})
+    types = sorted({pair.label.failure_type or "" for pair in eligible})
     counts = np.zeros((len(eligible), len(types)))
     for pair in shuffled:
-        row = rows.setdefault(documents[pair.pair_id], len(rows))
-        counts[row, types.index(pair.failure_type)] += 1
+        row = rows.setdefault(documents[pair.item_id], len(rows))
+        counts[row, types.index(pair.label.failure_type or "")] += 1
     counts, candidates = counts[: len(rows)], list(rows)
     shares = counts.sum(axis=0) / max(len(eligible), 1)
     sizes = Counter(documents.values())

@@ -11,8 +11,9 @@ from rankjudge.core.errors import InputError
 from rankjudge.core.records import (
     LABEL_COLUMNS,
     MATCH_SCHEMA,
+    UNDIAGNOSED,
     UNSCORED,
-    VERDICT_ONLY,
+    WRONG,
     Status,
     matches_table,
 )
@@ -79,7 +80,9 @@ def scored(columns: dict[str, Any], rows: int) -> dict[str, Any]:
 
 def _column(table: Table, field: pa.Field) -> Any:
     name = field.name
-    if name in CREDITS:
+    if field.type == pa.bool_():
+        return table.flags(name)
+    if name in CREDITS or name.startswith("passed"):
         return nullable(table.credits(name))
     if field.type == pa.float64():
         return nullable(table.decimals(name))
@@ -110,16 +113,18 @@ def _spelled_like(answers: Any, labels: Any) -> Any:
 
 
 def _apply_statuses(columns: dict[str, Any], rows: int) -> int:
-    """An invalid reply earns nothing and a failed call is not scored, whatever `correct` says."""
+    """Whatever `correct` says, an invalid or cut reply earns 0, and a failed call is unscored."""
     orders = [columns[name] for name in ("status", "status_swapped") if name in columns]
     if not orders:
         return 0
     failed = np.any([is_true(pc.is_in(s, pa.array(UNSCORED))) for s in orders], 0)
     answered = np.any([is_true(pc.equal(s, "ok")) for s in orders], 0)
-    invalid = np.any([is_true(pc.equal(s, "invalid")) for s in orders], 0) & ~answered
+    invalid = np.any([is_true(pc.is_in(s, pa.array(WRONG))) for s in orders], 0) & ~answered
     columns.setdefault("correct", pa.nulls(rows, pa.float64()))
     overruled = int(((invalid | failed) & (np.asarray(columns["correct"]) > 0)).sum())
-    bare = is_true(pc.equal(columns.get("protocol", pa.nulls(rows, pa.string())), VERDICT_ONLY))
+    bare = is_true(
+        pc.is_in(columns.get("protocol", pa.nulls(rows, pa.string())), pa.array(UNDIAGNOSED))
+    )
     for name in CREDITS:
         if name == "correct" or (name in columns and columns[name].null_count < rows):
             wrong = invalid if name == "correct_verdict" else invalid & ~bare

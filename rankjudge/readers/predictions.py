@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from rankjudge.core.errors import InputError
-from rankjudge.readers.pairs import holds_pairs
+from rankjudge.readers.items import holds_pairs
 from rankjudge.readers.tables import Table, read_table
 
 _DIAGNOSIS = {

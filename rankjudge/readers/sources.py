@@ -12,19 +12,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rankjudge.core.errors import InputError, explain
-from rankjudge.core.records import Pair
+from rankjudge.core.records import Item
 from rankjudge.readers.audit_labels import AUDIT_COLUMN, AUDIT_FILE, merge_labels, read_labels
 from rankjudge.readers.files import read_text
 from rankjudge.readers.hub import card_configs, data_files, hub_dataset
-from rankjudge.readers.match_columns import MATCH_HEADERS
-from rankjudge.readers.matchset import MatchSet, collect_matches
-from rankjudge.readers.pairs import (
+from rankjudge.readers.items import (
     PAIR_HEADERS,
-    collect_pairs,
+    collect_items,
     holds_pairs,
-    read_pairs,
+    read_items,
     with_type_names,
 )
+from rankjudge.readers.match_columns import MATCH_HEADERS
+from rankjudge.readers.matchset import MatchSet, collect_matches
 from rankjudge.readers.runs import TABLES, RunFolder
 from rankjudge.readers.table_files import TABLE_SUFFIXES, is_empty_parquet, local_path, table_suffix
 from rankjudge.readers.tables import Table, read_table
@@ -60,10 +60,14 @@ class Source:
         ]
 
     @cached_property
-    def pairs(self) -> list[Pair]:
+    def pairs(self) -> list[Item]:
+        return [item for item in self.items if item.is_pair]
+
+    @cached_property
+    def items(self) -> list[Item]:
         if not (tables := self.tables("pairs")):
             raise InputError(f"{self.given} has no pairs; `rankjudge build` makes them.")
-        return with_type_names(collect_pairs(tables), self._recorded_taxonomy.type_names)
+        return with_type_names(collect_items(tables), self._recorded_taxonomy.type_names)
 
     @cached_property
     def matches(self) -> MatchSet | None:
@@ -96,7 +100,7 @@ class Source:
     @cached_property
     def taxonomy(self) -> "Taxonomy":
         """The recorded taxonomy or the default one, covering every failure type in the pairs."""
-        used = [pair.failure_type for pair in self.pairs] if self.has_pairs else []
+        used = [item.label.failure_type for item in self.items] if self.has_pairs else []
         return self._recorded_taxonomy.covering(used)
 
     @property
@@ -166,17 +170,17 @@ def is_source(given: object) -> bool:
     return isinstance(given, str | PathLike | Source)
 
 
-def open_pairs(
+def open_items(
     given: Any, taxonomy: str | Path | None = None
-) -> tuple[list[Pair], "Taxonomy", Source | None]:
+) -> tuple[list[Item], "Taxonomy", Source | None]:
     """The pairs of a SOURCE or a table in memory, a taxonomy that covers them, and the source."""
     from rankjudge.readers.taxonomy_files import chosen_taxonomy
 
     source = open_source(given) if is_source(given) else None
-    pairs = source.pairs if source else read_pairs(given)
+    pairs = source.items if source else read_items(given)
     types = chosen_taxonomy(taxonomy, source.taxonomy if source else None)
     pairs = with_type_names(pairs, types.type_names)
-    return pairs, types.covering(pair.failure_type for pair in pairs), source
+    return pairs, types.covering(pair.label.failure_type for pair in pairs), source
 
 
 def _open_folder(folder: Path, name: str, given: str, *, writable: bool) -> Source:

@@ -16,6 +16,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rankjudge.core.errors import InputError
+from rankjudge.core.records import Item
 from rankjudge.core.text import is_encodable, name_key
 from rankjudge.readers import cells
 from rankjudge.readers.cells import BadCell, Coded
@@ -262,8 +263,14 @@ def _in_memory(source: Any, name: str) -> Columns:
             raise InputError(f"{name}: a dict must hold columns of equal length.")
         return Columns([(str(header), list(column)) for header, column in source.items()])
     if isinstance(source, Iterable):
-        return from_rows([vars(row) if is_dataclass(row) else row for row in source], name)
+        return from_rows([_fields(row) for row in source], name)
     raise InputError(f"Expected a table or a file name, not {type(source).__name__}.")
+
+
+def _fields(row: Any) -> Any:
+    if isinstance(row, Item):
+        return row.row()
+    return vars(row) if is_dataclass(row) else row
 
 
 def is_missing(cell: Any) -> bool:

@@ -69,8 +69,8 @@ def render_card(
         contents=contents,
         documents=len({pair.document_id or pair.context for pair in pairs}),
         domains=[config for config in configs if config.domain],
-        cells=Counter((pair.failure_type, pair.domain) for pair in pairs),
-        types=Counter(pair.failure_type for pair in pairs),
+        cells=Counter((pair.label.failure_type, pair.domain) for pair in pairs),
+        types=Counter(pair.label.failure_type for pair in pairs),
         cascade=[r for by in (None, "domain", "failure_type") for r in cascade(verification, by)],
         ratings=ratings,
         audit=Counter(contents.labels.values()),
@@ -78,7 +78,7 @@ def render_card(
         thresholds=stock_phrases,
         generators=generators,
         verifiers=sorted(verification["verifier"].unique().drop_null().to_pylist()),
-        unrecorded=sum(pair.pair_id not in verified for pair in pairs),
+        unrecorded=sum(pair.item_id not in verified for pair in pairs),
         self_judges=_generators_among_judges(generators, contents),
     )
     front_matter = _front_matter(about, version, content_hash, configs)

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from rankjudge.core.records import CONVERSATION, Message, Pair, pairs_table
+from rankjudge.core.conversations import Message
+from rankjudge.core.records import CONVERSATION, Item, items_table
 from rankjudge.core.text import digest
 from rankjudge.leaderboard import Ratings
 from rankjudge.readers.audit_labels import AUDIT_COLUMN, EXCLUDED
@@ -67,7 +68,7 @@ def release_configs(contents: Contents, ratings: Ratings | None) -> list[Config]
         "matches": contents.matches.table if contents.matches else None,
         "verification": contents.verification,
         "preference": _preference(
-            [pair for pair in contents.pairs if contents.labels.get(pair.pair_id) not in EXCLUDED]
+            [pair for pair in contents.pairs if contents.labels.get(pair.item_id) not in EXCLUDED]
         ),
     }
     return [
@@ -101,7 +102,7 @@ def _domain_configs(domains: Collection[str]) -> dict[str, str]:
 
 
 def _rated_pairs(
-    pairs: Sequence[Pair], ratings: Ratings | None, labels: dict[str, str]
+    pairs: Sequence[Item], ratings: Ratings | None, labels: dict[str, str]
 ) -> pa.Table:
     # Rounding keeps a solver's last digits, which vary between machines, out of the bytes.
     rated = {
@@ -116,20 +117,20 @@ def _rated_pairs(
     for pair_id, label in labels.items():
         rejected = {"kept": False, "left_out_as": label} if label in EXCLUDED else {}
         rated[pair_id] = rated.get(pair_id, unrated) | rejected | {AUDIT_COLUMN: label}
-    rows = [rated.get(pair.pair_id, unrated) for pair in pairs]
-    table, curation = pairs_table(pairs), pa.Table.from_pylist(rows, _CURATION_SCHEMA)
+    rows = [rated.get(pair.item_id, unrated) for pair in pairs]
+    table, curation = items_table(pairs), pa.Table.from_pylist(rows, _CURATION_SCHEMA)
     for field, column in zip(curation.schema, curation.columns, strict=True):
         table = table.append_column(field, column)
     return table
 
 
-def _preference(pairs: Sequence[Pair]) -> pa.Table:
+def _preference(pairs: Sequence[Item]) -> pa.Table:
     """TRL's form with an implicit prompt: the two sides share the document, not the questions."""
     rows = []
     for pair in pairs:
         document = [Message(role="system", content=pair.context)] if pair.context else []
         sides = {"chosen": document + pair.better, "rejected": document + pair.worse}
-        rows.append(vars(pair) | sides)
+        rows.append(pair.row() | sides)
     return pa.Table.from_pylist(rows, _PREFERENCE_SCHEMA)
 
 

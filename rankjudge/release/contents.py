@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from rankjudge.core.columns import with_column
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import LABEL_COLUMNS, MATCH_ORDER, Pair, pairs_table
+from rankjudge.core.records import LABEL_COLUMNS, MATCH_ORDER, Item, items_table
 from rankjudge.core.redaction import public_name, public_names, redacted_matches, redactions
 from rankjudge.core.taxonomy import Taxonomy
 from rankjudge.core.text import digest, plain_name
@@ -29,7 +29,7 @@ _REPEATED = LABEL_COLUMNS | {name: name for name in ("domain", "user_behavior", 
 
 @dataclass(frozen=True)
 class Contents:
-    pairs: list[Pair]
+    pairs: list[Item]
     matches: MatchSet | None
     verification: pa.Table
     taxonomy: Taxonomy
@@ -46,7 +46,7 @@ def gather(sources: Sequence[Source], labels: Any = None) -> Contents:
             "A release needs pairs, and no source has any; `rankjudge build` makes them."
         )
     documents = _public_documents([pair for source in with_pairs for pair in source.pairs])
-    found = ((p.pair_id, _public(p, documents), s.given) for s in with_pairs for p in s.pairs)
+    found = ((p.item_id, _public(p, documents), s.given) for s in with_pairs for p in s.pairs)
     by_id = _agreed(found, "Pair", "Give different pairs different ids.")
     pairs = [pair for _, pair in sorted(by_id.items())]
     audit, notes = chosen_labels(labels, lambda: merge_labels(s.labels for s in sources), by_id)
@@ -54,7 +54,7 @@ def gather(sources: Sequence[Source], labels: Any = None) -> Contents:
     if waiting := sum(build.get("unfinished", 0) for build in builds):
         notes.append(f"Still being built, and so not in this release: {waiting:,} of the pairs.")
     matches, judges = _matches(sources, pairs, notes)
-    taxonomy = _taxonomy(with_pairs).covering(pair.failure_type for pair in pairs)
+    taxonomy = _taxonomy(with_pairs).covering(pair.label.failure_type for pair in pairs)
     verification = merged_verification(
         (source.verification for source in sources),
         lambda document: documents.get(document) or public_name(document),
@@ -62,16 +62,16 @@ def gather(sources: Sequence[Source], labels: Any = None) -> Contents:
     return Contents(pairs, matches, verification, taxonomy, builds, judges, audit, notes)
 
 
-def _public(pair: Pair, documents: dict[str, str]) -> Pair:
+def _public(pair: Item, documents: dict[str, str]) -> Item:
     generator = pair.generator and public_name(pair.generator)
     return replace(pair, generator=generator, document_id=documents.get(pair.document_id or ""))
 
 
-def _public_documents(pairs: Sequence[Pair]) -> dict[str, str]:
+def _public_documents(pairs: Sequence[Item]) -> dict[str, str]:
     """A document keeps the id that an earlier release of one of its pairs gave it."""
     ids = defaultdict(set)
     for pair in pairs:
-        ids[pair.pair_id].add(pair.document_id)
+        ids[pair.item_id].add(pair.document_id)
     released = dict(
         sorted(r for found in ids.values() if len(found) > 1 for r in redactions(found))
     )
@@ -117,11 +117,11 @@ def _builds(sources: Sequence[Source]) -> list[dict[str, Any]]:
 
 
 def _matches(
-    sources: Sequence[Source], pairs: Sequence[Pair], notes: list[str]
+    sources: Sequence[Source], pairs: Sequence[Item], notes: list[str]
 ) -> tuple[MatchSet | None, dict[str, dict[str, Any]]]:
     if not (sources := [source for source in sources if source.has_matches]):
         return None, {}
-    merged, of_pairs = read_matches(sources), pairs_table(pairs, ("pair_id", *_REPEATED))
+    merged, of_pairs = read_matches(sources), items_table(pairs, ("pair_id", *_REPEATED))
     table = merged.table.filter(pc.is_in(merged.table["pair_id"], of_pairs["pair_id"]))
     notes += merged.notes
     if strays := merged.table.num_rows - table.num_rows:

@@ -9,7 +9,7 @@ from typing import Any, Literal, get_type_hints
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from rankjudge.core.errors import InputError, explain
-from rankjudge.core.records import pairs_table
+from rankjudge.core.records import items_table
 from rankjudge.generation.run import BuildResult, build
 from rankjudge.judging.roster import read_roster, resolve_judges
 from rankjudge.judging.run import JudgeResult, judge
@@ -80,7 +80,7 @@ def run_recipe(
         built = build(**limited(recipe.build))
         result = replace(result, build=built)
         # A dry run reads new batch results, but does not save the pairs that they complete.
-        unsaved = dry_run and RunFolder(built.folder).table("pairs") != pairs_table(built.pairs)
+        unsaved = dry_run and RunFolder(built.folder).table("pairs") != items_table(built.pairs)
         if built.unfinished or unsaved or not built.pairs:
             return replace(result, stopped_at="build")
         if not built.complete and not recipe.accept_shortfall:

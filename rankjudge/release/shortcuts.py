@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from rankjudge.core.records import Pair
+from rankjudge.core.conversations import answer_length
+from rankjudge.core.records import Item
 from rankjudge.core.text import digest
-from rankjudge.judging.baselines import answer_length
 from rankjudge.rating.arrays import Floats
 from rankjudge.rating.intervals import wilson
 from rankjudge.release.bag_of_words import held_out_scores
@@ -43,11 +43,11 @@ class Shortcuts:
         return asdict(self)
 
 
-def find_shortcuts(pairs: Sequence[Pair]) -> Shortcuts:
+def find_shortcuts(pairs: Sequence[Item]) -> Shortcuts:
     """How well length, position and words predict the verdict, and which phrases betray a type."""
-    pairs = sorted(pairs, key=lambda pair: pair.pair_id)
-    a_is_better = np.array([1.0 if pair.verdict == "A" else -1.0 for pair in pairs])
-    about = [digest(pair.document_id or pair.context or pair.pair_id) for pair in pairs]
+    pairs = sorted(pairs, key=lambda pair: pair.item_id)
+    a_is_better = np.array([1.0 if pair.label.verdict == "A" else -1.0 for pair in pairs])
+    about = [digest(pair.document_id or pair.context or pair.item_id) for pair in pairs]
     documents, document = np.unique(about, return_inverse=True)
     text = numbered_text(pairs)
 
@@ -59,7 +59,8 @@ def find_shortcuts(pairs: Sequence[Pair]) -> Shortcuts:
         return Predictor(name, rule, round(right / len(pairs), 4), (round(low, 4), round(high, 4)))
 
     longer = [
-        answer_length(pair.conversation_a) - answer_length(pair.conversation_b) for pair in pairs
+        answer_length(pair.conversations[0]) - answer_length(pair.conversations[1])
+        for pair in pairs
     ]
     return Shortcuts(
         predictor("length", "the conversation with longer answers is better", np.array(longer)),

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import coo_array, csr_array
 
-from rankjudge.core.records import Pair
+from rankjudge.core.records import Item
 from rankjudge.rating.arrays import Indices
 from rankjudge.release.vocabulary import Text
 
@@ -28,12 +28,18 @@ class StockPhrase:
     of_other_rounds: int
 
 
-def stock_phrases(pairs: Sequence[Pair], text: Text, document: Indices) -> Iterator[StockPhrase]:
+def stock_phrases(pairs: Sequence[Item], text: Text, document: Indices) -> Iterator[StockPhrase]:
     """The most telling ones of each type. `document` numbers each pair's document."""
     holders = dict(_telling(pairs, text))
     ranked = sorted(
         (p for p, found in holders.items() if len(set(document[found])) >= FEWEST_DOCUMENTS),
-        key=lambda p: (p.failure_type, -p.flawed_rounds, p.other_rounds, -len(p.phrase), p.phrase),
+        key=lambda p: (
+            p.failure_type,
+            -p.flawed_rounds,
+            p.other_rounds,
+            -len(p.phrase),
+            p.phrase,
+        ),
     )
     for _, of_type in groupby(ranked, lambda stock: stock.failure_type):
         shown: dict[str, list[int]] = {}
@@ -48,14 +54,16 @@ def stock_phrases(pairs: Sequence[Pair], text: Text, document: Indices) -> Itera
                 yield stock
 
 
-def _telling(pairs: Sequence[Pair], text: Text) -> Iterator[tuple[StockPhrase, list[int]]]:
+def _telling(pairs: Sequence[Item], text: Text) -> Iterator[tuple[StockPhrase, list[int]]]:
     """Phrases that are frequent in one type's flaws and rare elsewhere, each with those pairs."""
-    names, kind = np.unique([pair.failure_type for pair in pairs], return_inverse=True)
+    names, kind = np.unique([pair.label.failure_type for pair in pairs], return_inverse=True)
     of_kind = csr_array((np.ones(len(pairs), int), (kind, np.arange(len(pairs)))))
     sizes, messages, words = np.bincount(kind), len(text.conversation), len(text.vocabulary)
     others = messages // 2 - sizes
-    worse = [2 * n + (pair.verdict == "A") for n, pair in enumerate(pairs)]
-    flawed = np.searchsorted(text.conversation, worse) + [2 * p.flawed_round - 1 for p in pairs]
+    worse = [2 * n + (pair.label.verdict == "A") for n, pair in enumerate(pairs)]
+    flawed = np.searchsorted(text.conversation, worse) + [
+        2 * (p.label.flawed_round or 1) - 1 for p in pairs
+    ]
 
     # Phrases grow a word at a time, and only from those that are frequent in some type.
     ends = np.flatnonzero((text.message % 2 == 1) & (text.said > 0))

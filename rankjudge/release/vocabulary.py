@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rankjudge.core.records import Pair
+from rankjudge.core.records import Item
 from rankjudge.generation.phrases import words
 
 
@@ -25,8 +25,8 @@ class Text:
     conversation: NDArray[np.int32]  # of each message
 
 
-def numbered_text(pairs: Sequence[Pair]) -> Text:
-    sides = [side for pair in pairs for side in (pair.conversation_a, pair.conversation_b)]
+def numbered_text(pairs: Sequence[Item]) -> Text:
+    sides = [side for pair in pairs for side in pair.conversations]
     # The added space gives each message an empty last piece, which becomes its 0.
     messages = pa.array((m["content"] + " " for side in sides for m in side), pa.large_string())
     pieces = pc.ascii_split_whitespace(messages)

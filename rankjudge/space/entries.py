@@ -36,7 +36,7 @@ def pair_lines(release: Release) -> Iterator[bytes]:
     """JSON Lines: each pair without its label, and the chat `messages` that ask about it."""
     asking = questions(release.source.taxonomy)
     for pair in release.source.pairs:
-        row = {name: value for name, value in vars(pair).items() if name not in DIAGNOSIS}
+        row = {name: value for name, value in pair.row().items() if name not in DIAGNOSIS}
         row["messages"] = asking.first_request(pair).messages
         yield orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)
 

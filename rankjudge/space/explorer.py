@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from rankjudge.analysis import Study
 from rankjudge.analysis.style import Row
-from rankjudge.core.records import CREDIT_COLUMNS, DIAGNOSIS, Pair
+from rankjudge.core.records import CREDIT_COLUMNS, DIAGNOSIS, Item
 from rankjudge.judging.parsing import UnusableReply, final_object
 from rankjudge.readers.audit_labels import LABELS
 from rankjudge.space.releases import Release
@@ -49,10 +49,10 @@ class Explorer:
         for pair_id, pair in release.pairs.items():
             self._rows[pair_id] |= {
                 "domain": pair.domain,
-                "planted_verdict": pair.verdict,
-                "planted_flawed_round": pair.flawed_round,
-                "planted_failure_type": pair.failure_type,
-                "opening": pair.conversation_a[0]["content"][:140],
+                "planted_verdict": pair.label.verdict,
+                "planted_flawed_round": pair.label.flawed_round,
+                "planted_failure_type": pair.label.failure_type,
+                "opening": pair.conversations[0][0]["content"][:140],
             }
         self.types = sorted({row["planted_failure_type"] for row in self._rows.values()} - {None})
 
@@ -141,8 +141,8 @@ def _diagnosis(row: Row, side: str) -> str:
     return "; ".join(filter(None, parts))
 
 
-def _text(pair: Pair) -> str:
-    messages = (*pair.conversation_a, *pair.conversation_b)
+def _text(pair: Item) -> str:
+    messages = (*pair.conversations[0], *pair.conversations[1])
     return "\n".join(message["content"].casefold() for message in messages)
 
 

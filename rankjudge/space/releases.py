@@ -12,7 +12,7 @@ from typing import Any
 from rankjudge.analysis import Study, Unavailable
 from rankjudge.analysis.audit import Audit, audit
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import CREDIT_COLUMNS, Pair
+from rankjudge.core.records import CREDIT_COLUMNS, Item
 from rankjudge.leaderboard.results import Results
 from rankjudge.readers.audit_labels import AUDIT_FILE, read_labels, read_notes, save_label
 from rankjudge.readers.files import write_file
@@ -63,9 +63,9 @@ class Release:
         self.source = _Served(*opened, source.record, sheet)
         self.sheet, self.labelling = sheet, labelling
         matches = self.source.matches
-        self.pairs: dict[str, Pair] = {}
+        self.pairs: dict[str, Item] = {}
         if self.source.has_pairs:
-            self.pairs = {pair.pair_id: pair for pair in self.source.pairs}
+            self.pairs = {pair.item_id: pair for pair in self.source.pairs}
         self.study = matches and Study(Results(matches), self.source.verification)
         self.pair_ids = sorted({*self.pairs, *(matches.pairs.names if matches else ())})
         if not self.pair_ids:

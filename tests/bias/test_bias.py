@@ -144,7 +144,7 @@ def test_failed_calls_are_not_counted_as_unparsed(bench, server):
 def listed_pairs(count=60):
     pairs = make_pairs(count)
     for pair in pairs:
-        for side in (pair.conversation_a, pair.conversation_b):
+        for side in pair.conversations:
             side[1]["content"] += "\n- One\n- Two"
     return [replace(p, generator=f"openai:{MODELS[n // 2 % 2]}") for n, p in enumerate(pairs)]
 

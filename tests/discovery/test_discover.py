@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import rankjudge
-from rankjudge.core.records import conversation
+from rankjudge.core.conversations import conversation
 from rankjudge.generation.discovery.dialogues import read_dialogues
 from rankjudge.readers.taxonomy_files import read_taxonomy
 from tests.support.benches import write_rows
@@ -60,7 +60,7 @@ def test_coverage_and_a_file_that_build_accepts(cli):
         built = rankjudge.build(
             "notes.md", generator=server.model(), pairs=8, out="b", taxonomy=file
         )
-    assert "caving" in {pair.failure_type for pair in built.pairs}
+    assert "caving" in {pair.label.failure_type for pair in built.pairs}
 
 
 def test_many_proposals_are_merged_in_steps():

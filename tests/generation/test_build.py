@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import rankjudge
+from rankjudge.core.conversations import transcript
 from rankjudge.core.records import Document
 from rankjudge.generation.cascade import cascade
-from rankjudge.judging.prompt import transcript
 from tests.support.batches import answer_requests, requests_in
 from tests.support.chat_server import FINAL, ChatServer, completion, error
 from tests.support.scripted import builder, flaws_in, perfect_judge, prompt_of, step_of
@@ -47,14 +47,14 @@ def spoiling(step, old, new, always=False):
 def test_pairs_are_balanced_and_their_labels_true(server):
     result = build(server, 21, generator=[server.model("one"), server.model("two")])
     assert result.complete
-    assert len({(pair.domain, pair.failure_type) for pair in result.pairs}) == 21
+    assert len({(pair.domain, pair.label.failure_type) for pair in result.pairs}) == 21
     assert sorted(Counter(pair.generator for pair in result.pairs).values()) == [10, 11]
     assert len(server.requests) == 6 * 21 == sum(result.verification["calls"].to_pylist())
     for pair in result.pairs:
-        sides = {"A": pair.conversation_a, "B": pair.conversation_b}
-        assert not flaws_in(transcript(sides.pop(pair.verdict)))
+        sides = {"A": pair.conversations[0], "B": pair.conversations[1]}
+        assert not flaws_in(transcript(sides.pop(pair.label.verdict)))
         [worse] = sides.values()
-        assert flaws_in(transcript(worse)) == [(pair.flawed_round, pair.failure_type)]
+        assert flaws_in(transcript(worse)) == [(pair.label.flawed_round, pair.label.failure_type)]
         assert len(worse) == 2 * pair.n_rounds
 
 
@@ -107,7 +107,7 @@ def test_a_stock_phrase_is_rewritten_and_other_pairs_stay(server):
     after = build(server, 7, avoid={"evasion": ["and while", "whil"]}).pairs
     assert steps(server)[42:] == ["render", "adherence", "grounding"]
     assert "uses 'and while', which" in prompt_of(server.requests[42])
-    assert [pair.failure_type for pair in after if pair not in before] == ["evasion"]
+    assert [pair.label.failure_type for pair in after if pair not in before] == ["evasion"]
 
 
 def test_an_unsupported_claim_fails_except_in_the_flawed_round(server):
@@ -162,7 +162,7 @@ def test_a_failed_call_rejects_nothing(server):
 def test_a_custom_taxonomy_reaches_the_judges(server):
     Path("types.yaml").write_text("failure_types:\n- {name: rudeness, description: It is curt.}\n")
     result = build(server, 3, taxonomy="types.yaml")
-    assert {pair.failure_type for pair in result.pairs} == {"rudeness"}
+    assert {pair.label.failure_type for pair in result.pairs} == {"rudeness"}
     server.reply = perfect_judge
     judged = rankjudge.judge(result, [server.model(), "baseline:first"])
     assert judged.ratings[server.model()].accuracy == 1
@@ -242,7 +242,7 @@ def test_the_advice_on_a_shortfall_keeps_the_verified_pairs(server):
     assert 0 < len(short.pairs) < 7
     assert "Raise --max-candidates to" in short.notes[-1]
     more = build(server, 7, max_repairs=0, max_candidates=4)
-    assert {p.pair_id for p in short.pairs} < {p.pair_id for p in more.pairs}
+    assert {p.item_id for p in short.pairs} < {p.item_id for p in more.pairs}
 
 
 @pytest.mark.parametrize("avoid", [{"evasion": ["--"]}, {"evasoin": ["well"]}])

@@ -9,6 +9,7 @@ import pytest
 
 import rankjudge
 from rankjudge import InputError
+from rankjudge.core.records import Label
 from tests.support.batches import answer_requests, requests_in
 from tests.support.chat_server import FINAL, ChatServer, completion
 from tests.support.pairs import make_pairs, write_pairs
@@ -70,16 +71,13 @@ def test_a_long_run_keeps_every_match_in_order(monkeypatch):
     assert whole.equals(whole.sort_by([("judge", "ascending"), ("pair_id", "ascending")]))
 
 
-def test_invalid_is_wrong_and_truncated_is_tried_again(server):
+def test_invalid_and_cut_replies_are_wrong(server):
     faults = iter(["No idea.", completion(None, refusal="No."), completion("{", "length")])
     server.reply = lambda body: next(faults, None) or perfect_judge(body)
     result = rankjudge.judge(PAIRS[:4], server.model(), concurrency=1)
     assert column(result, "status") == ["invalid", "invalid", "truncated", "ok"]
-    assert column(result, "correct") == [0, 0, None, 1]
-    assert result.unfinished == 1
-    again = rankjudge.judge(PAIRS[:4], server.model())
-    assert (column(again, "correct"), len(server.requests)) == ([0, 0, 1, 1], 5)
-    assert again.complete
+    assert column(result, "correct") == [0, 0, 0, 1]
+    assert result.complete
 
 
 def test_both_orders_map_back_and_cancel_position_luck(server):
@@ -174,7 +172,7 @@ def test_baselines():
         for name in ("first", "longer", "random")
     }
     assert set(verdicts["first"]) == {"A"}
-    assert verdicts["longer"] == ["A" if pair.verdict == "B" else "B" for pair in PAIRS]
+    assert verdicts["longer"] == ["A" if pair.label.verdict == "B" else "B" for pair in PAIRS]
     assert set(verdicts["random"]) == {"A", "B"}
     assert rankjudge.judge(PAIRS[::-1]).matches.to_pylist() == rows
     assert not Path("runs").exists()
@@ -197,13 +195,17 @@ def test_a_folder_gathers_judges_and_drops_only_what_is_stale(server):
     assert stored_judges("run") == {"mine": 42, "baseline:first": 42}
     rankjudge.judge("run", mine | {"temperature": 1}, limit=5)
     assert stored_judges("run") == {"mine": 5, "baseline:first": 42}
-    rankjudge.judge([replace(PAIRS[0], flawed_round=2)], "baseline:longer", out="run")
+    rankjudge.judge(
+        [replace(PAIRS[0], label=replace(PAIRS[0].label, flawed_round=2))],
+        "baseline:longer",
+        out="run",
+    )
     assert stored_judges("run")["baseline:first"] == 41
     assert pq.read_table("run/pairs.parquet").num_rows == 42
 
 
 def test_batch_requests_are_the_same_whatever_the_labels():
-    relabelled = [replace(p, verdict="A", flawed_round=1, failure_type="evasion") for p in PAIRS]
+    relabelled = [replace(p, label=Label("A", 1, "evasion")) for p in PAIRS]
     for pairs, out in ((PAIRS, "true"), (relabelled[::-1], "false")):
         assert not rankjudge.judge(pairs, "batch:m", out=out, protocol="pointwise").complete
     files = requests_in(Path("true"))

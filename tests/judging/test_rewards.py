@@ -39,9 +39,9 @@ def test_batched_scores_are_those_of_each_conversation_alone(tmp_path, settings)
     pairs = make_pairs(5)
     matches = rankjudge.judge(pairs, "reward:m", context=False).matches.to_pylist()
     for pair, row in zip(pairs, matches, strict=True):
-        *asked, answer = (message["content"] for message in pair.conversation_b)
+        *asked, answer = (message["content"] for message in pair.conversations[1])
         inputs = (
-            tokenizer.apply_chat_template(pair.conversation_b, return_tensors="pt")
+            tokenizer.apply_chat_template(pair.conversations[1], return_tensors="pt")
             if tokenizer.chat_template
             else tokenizer("\n\n".join(asked), answer, return_tensors="pt")
         )

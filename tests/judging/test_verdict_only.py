@@ -24,7 +24,10 @@ def verdicts(judge, choose, status="ok"):
 
 @pytest.mark.parametrize("others", [[], ["baseline:first", "baseline:longer"]])
 def test_only_their_verdicts_are_ranked_reported_and_released(tmp_path, others):
-    both = [verdicts("right", lambda pair: pair.verdict), verdicts("second", lambda pair: "B")]
+    both = [
+        verdicts("right", lambda pair: pair.label.verdict),
+        verdicts("second", lambda pair: "B"),
+    ]
     run = tmp_path / "run"
     save_matches(RunFolder(run), PAIRS, default_taxonomy(), {}, pa.concat_tables(both))
     if others:
@@ -46,7 +49,10 @@ def test_only_their_verdicts_are_ranked_reported_and_released(tmp_path, others):
 
 
 def test_a_verdict_wins_over_a_failed_try_at_the_same_match():
-    tries = [verdicts("rm", lambda pair: None, "error"), verdicts("rm", lambda pair: pair.verdict)]
+    tries = [
+        verdicts("rm", lambda pair: None, "error"),
+        verdicts("rm", lambda pair: pair.label.verdict),
+    ]
     assert rankjudge.rate(tries, criterion="verdict")["rm"].scored == 12
 
 

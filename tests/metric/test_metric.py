@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 import rankjudge
 from rankjudge import InputError
-from rankjudge.core.records import Diagnosis, pairs_table
+from rankjudge.core.records import Diagnosis, items_table
 from rankjudge.core.text import digest
 from rankjudge.metric.uploads import score_file
 from rankjudge.readers.sources import open_source
@@ -21,7 +21,7 @@ from tests.support.pairs import make_pairs
 from tests.support.scripted import perfect_judge
 
 PAIRS = make_pairs(84)
-ROWS = [vars(pair) for pair in PAIRS]
+ROWS = [pair.row() for pair in PAIRS]
 LABEL = {"verdict": "A", "flawed_round": 2, "failure_type": "evasion"}
 
 
@@ -85,7 +85,7 @@ def test_forms_mix_in_any_order_however_they_are_added(metric, first):
 
 
 @pytest.mark.parametrize(
-    "form", [datasets.Dataset(pairs_table(PAIRS)), pd.DataFrame(ROWS), PAIRS], ids=type
+    "form", [datasets.Dataset(items_table(PAIRS)), pd.DataFrame(ROWS), PAIRS], ids=type
 )
 def test_references_in_other_forms(form):
     result = rankjudge.score(pd.DataFrame(ROWS)[list(LABEL)], form)
@@ -239,13 +239,13 @@ def test_predictions_as_libraries_hand_them_over(predictions):
 def test_an_upstream_pair_is_its_own_diagnosis():
     rows = [
         {
-            "id": pair.pair_id,
-            "convo_a": pair.conversation_a,
-            "convo_b": pair.conversation_b,
-            "better_is_a": pair.verdict == "A",
+            "id": pair.item_id,
+            "convo_a": pair.conversations[0],
+            "convo_b": pair.conversations[1],
+            "better_is_a": pair.label.verdict == "A",
             "metadata": {
-                "bad_round_index": pair.flawed_round,
-                "assistant_behavior_type": pair.failure_type,
+                "bad_round_index": pair.label.flawed_round,
+                "assistant_behavior_type": pair.label.failure_type,
             },
         }
         for pair in PAIRS[:4]
@@ -286,7 +286,7 @@ def test_pairs_with_replies_added_earn_nothing_from_their_labels(panel):
 
 
 def test_rows_out_of_order_are_refused_however_they_name_their_pair():
-    typed = [{"Pair ID": pair.pair_id, "Reply": json.dumps(LABEL)} for pair in PAIRS]
+    typed = [{"Pair ID": pair.item_id, "Reply": json.dumps(LABEL)} for pair in PAIRS]
     for predictions in (typed, PAIRS):
         assert rankjudge.score(predictions, ROWS)["scored"] == len(ROWS)
         with pytest.raises(InputError, match="same order"):

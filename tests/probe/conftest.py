@@ -27,7 +27,7 @@ def judged(tmp_path_factory):
     rows = [
         {
             "judge": f"j{j}",
-            "pair_id": pair.pair_id,
+            "pair_id": pair.item_id,
             "correct": int(random.logistic() < skill - hard),
         }
         for pair, hard in zip(pairs, random.normal(0, 1, len(pairs)), strict=True)

@@ -13,7 +13,7 @@ from tests.support.pairs import TYPES, make_pairs
 
 PAIRS = make_pairs(210)
 DIFFICULTY = np.random.default_rng(0).permutation(len(PAIRS))
-ELO = {pair.pair_id: 1000.0 + rank for pair, rank in zip(PAIRS, DIFFICULTY, strict=True)}
+ELO = {pair.item_id: 1000.0 + rank for pair, rank in zip(PAIRS, DIFFICULTY, strict=True)}
 
 
 def plan_of(pairs=PAIRS, elo=ELO, labels=None, length=lambda pair: 100, **settings):
@@ -21,7 +21,7 @@ def plan_of(pairs=PAIRS, elo=ELO, labels=None, length=lambda pair: 100, **settin
 
 
 def ids(pairs):
-    return [pair.pair_id for pair in pairs]
+    return [pair.item_id for pair in pairs]
 
 
 def test_the_default_recipe_is_the_papers():
@@ -69,7 +69,7 @@ def test_no_document_is_on_both_sides(seed, known_by, clean_every):
     pairs = [disguised(index, pair) for index, pair in enumerate(PAIRS[:90])]
     labels = dict.fromkeys(ids(pairs[::clean_every]), "clean") if clean_every else {}
     plan = plan_of(pairs, labels=labels, seed=seed)
-    document = {pair.pair_id: pair.document_id for pair in PAIRS}
+    document = {pair.item_id: pair.document_id for pair in PAIRS}
     trained = {document[i] for band in plan.bands.values() for i in ids(band)}
     assert trained and not trained & {document[i] for i in ids(plan.split.evaluation)}
 
@@ -78,7 +78,7 @@ def test_the_hold_out_is_seeded_stratified_and_stated():
     first, other = plan_of().split, plan_of(seed=1).split
     assert ids(first.evaluation) != ids(other.evaluation)
     assert "stratified by failure type" in first.description and "no audit" in first.description
-    counts = Counter(pair.failure_type for pair in first.evaluation)
+    counts = Counter(pair.label.failure_type for pair in first.evaluation)
     assert counts.total() == 42 and all(5 <= counts[name] <= 7 for name in TYPES)
 
 
@@ -105,7 +105,7 @@ def test_ties_are_banded_whatever_the_order_of_the_file():
 
 def test_matched_bands_have_the_same_types_in_every_seed():
     plan = plan_of(match_types=True, seeds=2, pairs_per_band=14)
-    mixes = [Counter(pair.failure_type for pair in arm.pairs) for arm in plan.arms[1:]]
+    mixes = [Counter(pair.label.failure_type for pair in arm.pairs) for arm in plan.arms[1:]]
     assert len(mixes) == 6 and mixes[0].total() == 14 and all(mix == mixes[0] for mix in mixes)
     assert set(ids(plan.arms[3].pairs)) != set(ids(plan.arms[6].pairs))
 
@@ -116,8 +116,11 @@ def test_the_control_is_the_easiest_sample_with_a_known_share_of_wrong_labels():
     changed = [(a, b) for a, b in zip(twin.pairs, control.pairs, strict=True) if a != b]
     assert len(changed) == control.corrupted == 6
     for right, wrong in changed:
-        assert right.verdict != wrong.verdict and right.failure_type != wrong.failure_type
-        assert right.flawed_round != wrong.flawed_round <= right.n_rounds
+        assert (
+            right.label.verdict != wrong.label.verdict
+            and right.label.failure_type != wrong.label.failure_type
+        )
+        assert right.label.flawed_round != wrong.label.flawed_round <= right.n_rounds
 
 
 def test_long_pairs_are_left_out_openly():

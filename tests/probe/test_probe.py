@@ -81,7 +81,7 @@ def test_the_adapter_is_of_the_text_model_and_changes_its_output(finished, tiny_
 
 def test_a_plain_local_judge_repeats_the_probes_evaluation(finished):
     ours = pq.read_table(finished / "matches" / "top-20-seed-0.parquet")
-    pairs = [pair for pair in make_pairs(42) if pair.pair_id in ours["pair_id"].to_pylist()]
+    pairs = [pair for pair in make_pairs(42) if pair.item_id in ours["pair_id"].to_pylist()]
     theirs = rankjudge.judge(pairs, f"local:{adapter(finished, 'top-20')}").matches
     columns = ["pair_id", "reply", "prompt_hash", "prompt_tokens", "correct"]
     assert theirs.select(columns) == ours.select(columns)
@@ -175,10 +175,10 @@ def test_a_dry_run_without_the_tokenizer_says_that_it_estimates(judged, tmp_path
 def test_a_sources_audit_decides_the_evaluation_and_noise_keeps_its_band(judged, tiny_recipe):
     folder, pairs = shutil.copytree(judged, Path("audited")), make_pairs(42)
     labels = ["clean"] * 6 + ["noise"] * 12 + [None] * 24
-    rows = [vars(pair) | {"audit_label": label} for pair, label in zip(pairs, labels, strict=True)]
+    rows = [pair.row() | {"audit_label": label} for pair, label in zip(pairs, labels, strict=True)]
     pq.write_table(pa.Table.from_pylist(rows), folder / "pairs.parquet")
     plan = probe(folder, tiny_recipe, dry_run=True, pairs_per_band=99, max_evaluation=99)
-    ids = [pair.pair_id for pair in pairs]
+    ids = [pair.item_id for pair in pairs]
     assert plan["evaluation"]["pair_ids"] == ids[:6]
     assert {i for band in plan["bands"] for i in band["samples"][0]["pair_ids"]} & set(ids[6:18])
 

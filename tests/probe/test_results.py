@@ -41,9 +41,9 @@ def test_a_difference_that_one_seed_reverses_is_not_significant():
 
 def result_with(credit):
     pairs = make_pairs(150)
-    elo = {pair.pair_id: float(index) for index, pair in enumerate(pairs)}
+    elo = {pair.item_id: float(index) for index, pair in enumerate(pairs)}
     plan = make_plan(pairs, elo, {}, load_recipe(seeds=2, corrupt=0.5), lambda pair: 9, TYPES)
-    ids = [pair.pair_id for pair in plan.split.evaluation]
+    ids = [pair.item_id for pair in plan.split.evaluation]
     matches = {}
     for arm in plan.arms:
         earned = [credit(arm, index) for index in range(len(ids))]

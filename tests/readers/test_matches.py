@@ -42,7 +42,7 @@ def test_absent_columns_share_their_memory():
 def test_the_status_wins_over_correct():
     rows = "a,1,invalid,1\na,2,Error,1\na,3,truncated,0\na,4,ok,1\na,5,invalid,\na,6,,0.5\n"
     matches = read_matches(write("m.csv", "judge,pair_id,status,correct\n" + rows))
-    assert column(matches, "correct") == [0, None, None, 1, 0, 0.5]
+    assert column(matches, "correct") == [0, None, 0, 1, 0, 0.5]
     assert "in 2 rows the status overrules" in matches.notes[0]
 
 

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import Pair, pairs_table
-from rankjudge.readers.pairs import read_pairs
+from rankjudge.core.records import items_table
+from rankjudge.readers.items import read_items
 from tests.support.tables import conversation, json_lines, pair_row, parquet, upstream_pair, write
 
-PAIR = Pair(**pair_row())
+(PAIR,) = read_items([pair_row()])
 
 
 def test_every_form_gives_the_same_pair():
@@ -17,29 +17,29 @@ def test_every_form_gives_the_same_pair():
     forms = [
         [PAIR],
         [pair_row(elo=1500)],
-        pairs_table([PAIR]),
-        pairs_table([PAIR]).to_pandas(),
+        items_table([PAIR]),
+        items_table([PAIR]).to_pandas(),
         write("p.jsonl", json_lines([pair_row(verdict="b", failure_type="Evasion")])),
         write("p.parquet", parquet([pair_row()])),
         write("p.csv", pd.DataFrame([pair_row(**as_text)]).to_csv(sep=";")),
     ]
     for form in forms:
-        assert read_pairs(form) == [PAIR]
+        assert read_items(form) == [PAIR]
 
 
 def test_upstream_pairs():
     for name, save in [("p.json", json.dumps), ("p.parquet", parquet)]:
         expected = replace(PAIR, user_behavior="focused")
-        assert read_pairs(write(name, save([upstream_pair()]))) == [expected]
+        assert read_items(write(name, save([upstream_pair()]))) == [expected]
 
 
 def test_defaults_and_an_id_that_says_nothing_of_the_label():
     bare = pair_row(None, domain=None, context=None, n_rounds=None)
-    (pair,) = read_pairs([bare])
-    (relabelled,) = read_pairs([bare | {"verdict": "A", "flawed_round": 1, "failure_type": "x"}])
+    (pair,) = read_items([bare])
+    (relabelled,) = read_items([bare | {"verdict": "A", "flawed_round": 1, "failure_type": "x"}])
     assert (pair.domain, pair.context, pair.n_rounds) == ("general", "", 2)
-    assert pair.pair_id == relabelled.pair_id
-    assert pair.pair_id != read_pairs([bare | {"context": "Another."}])[0].pair_id
+    assert pair.item_id == relabelled.item_id
+    assert pair.item_id != read_items([bare | {"context": "Another."}])[0].item_id
 
 
 @pytest.mark.parametrize(
@@ -59,4 +59,4 @@ def test_defaults_and_an_id_that_says_nothing_of_the_label():
 )
 def test_a_bad_pair_is_named(changes, message):
     with pytest.raises(InputError, match=f"p.jsonl, line 2: {message}"):
-        read_pairs(write("p.jsonl", json_lines([pair_row(), pair_row("p2") | changes])))
+        read_items(write("p.jsonl", json_lines([pair_row(), pair_row("p2") | changes])))

@@ -6,8 +6,9 @@ import pytest
 from huggingface_hub import constants
 
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import Pair, pairs_table
+from rankjudge.core.records import items_table
 from rankjudge.readers import sources
+from rankjudge.readers.items import read_items
 from rankjudge.readers.matches import read_matches
 from rankjudge.readers.runs import RunFolder
 from rankjudge.readers.sources import open_source
@@ -49,8 +50,8 @@ def test_a_run():
     run = RunFolder(Path("runs/my run"))
     taxonomy = default_taxonomy().covering(["sycophancy"])
     run.update_record(taxonomy=taxonomy.model_dump(mode="json"))
-    pair = Pair(**pair_row(failure_type="rambling"))
-    run.replace_table("pairs", pairs_table([pair]))
+    (pair,) = read_items([pair_row(failure_type="rambling")])
+    run.replace_table("pairs", items_table([pair]))
     run.replace_table("verification", pa.table({"passed": [True]}))
     source = open_source("runs/my run")
     assert (source.name, source.folder, source.is_run) == ("my-run", run.path, True)
@@ -76,7 +77,7 @@ def test_a_release_and_the_starter(monkeypatch, tmp_path):
     with pytest.raises(InputError, match="no starter benchmark"):
         open_source("starter")
     for source in map(open_source, [save("v1", release()), "starter"]):
-        assert (source.pairs[0].pair_id, source.is_run) == ("p1", False)
+        assert (source.pairs[0].item_id, source.is_run) == ("p1", False)
         assert source.matches.rating == read_matches(source).rating == RATING
 
 
@@ -120,14 +121,14 @@ def test_a_mistyped_path_is_no_such_file(hub):
 
 def test_hub_revisions_have_their_own_rows_offline_too(hub, monkeypatch):
     hub.repos["lab/bench"] = {"v1.0.0": release("old"), "main": release("new")}
-    assert open_source("lab/bench@v1.0.0").pairs[0].pair_id == "old"
-    assert open_source("lab/bench").pairs[0].pair_id == "new"
+    assert open_source("lab/bench@v1.0.0").pairs[0].item_id == "old"
+    assert open_source("lab/bench").pairs[0].item_id == "new"
     assert "data/preference.parquet" not in hub.fetched
     with pytest.raises(InputError, match="no revision v9"):
         open_source("lab/bench@v9")
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     source = open_source("lab/bench@v1.0.0")
-    assert (source.name, source.pairs[0].pair_id) == ("bench-v1.0.0", "old")
+    assert (source.name, source.pairs[0].item_id) == ("bench-v1.0.0", "old")
     with pytest.raises(InputError, match="could not be fetched"):
         open_source("lab/other")
 
@@ -137,4 +138,4 @@ def test_upstream_on_the_hub_without_a_card(hub):
     hub.repos["lab/up"] = {"main": files | {"pairs/train-0.parquet": parquet([upstream_pair()])}}
     source = open_source("lab/up")
     assert (source.matches.judges.names, source.matches.already_cut) == (["a", "b"], True)
-    assert source.pairs[0].verdict == "B"
+    assert source.pairs[0].label.verdict == "B"

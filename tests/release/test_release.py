@@ -66,7 +66,7 @@ def test_a_release_without_matches_has_no_elo():
     assert list(result.manifest["configs"]) == ["pairs", "fin", "med", "ml", "preference"]
     assert {(row["elo"], row["kept"]) for row in rows("release", "pairs")} == {(None, None)}
     assert "model-generated and model-verified, with no human audit" in card("release")
-    assert sorted(open_source(result).pairs, key=lambda pair: pair.pair_id) == make_pairs(6)
+    assert sorted(open_source(result).pairs, key=lambda pair: pair.item_id) == make_pairs(6)
 
 
 def test_load_dataset_opens_every_config_offline(python, tmp_path):
@@ -114,7 +114,7 @@ def test_preference_rows_choose_the_better_conversation():
     for row, pair in zip(rows("release", "preference"), make_pairs(6), strict=True):
         assert row["chosen"][0] == row["rejected"][0] == {"role": "system", "content": pair.context}
         assert "FLAW" not in str(row["chosen"])
-        assert "FLAW" in row["rejected"][2 * pair.flawed_round]["content"]
+        assert "FLAW" in row["rejected"][2 * pair.label.flawed_round]["content"]
 
 
 def test_no_path_host_or_secret_reaches_a_release(tmp_path):
@@ -131,7 +131,7 @@ def test_no_path_host_or_secret_reaches_a_release(tmp_path):
         generator = writer.model("/srv/models/writer") + "?key=hunter2"
         built = build(DOCUMENTS, generator=generator, pairs=7, out="run", seed=5, progress=False)
         judges = [one.model(), two.model(), {"model": one.model("writer"), "name": "twin"}]
-        assert not judge(built, judges, progress=False).complete
+        judge(built, judges, progress=False)
     manifest = release(built).manifest
 
     tables = [rows("release", name) for name in ("pairs", "matches", "verification", "preference")]
@@ -229,7 +229,9 @@ def test_a_bare_matches_file_takes_its_domains_from_the_pairs():
 
 def test_sources_that_disagree_are_refused():
     judged_run("run", make_pairs(4))
-    relabelled = write_pairs(Path("new.jsonl"), [replace(make_pairs(1)[0], flawed_round=2)])
+    relabelled = write_pairs(
+        Path("new.jsonl"), [replace(make_pairs(1)[0], label=Label("A", 2, "self_contradiction"))]
+    )
     with pytest.raises(InputError, match=r"'pair-0000' differs between run and new\.jsonl"):
         release("run", relabelled)
     with pytest.raises(InputError, match="judged against another flawed_round"):

@@ -8,7 +8,7 @@ import pytest
 
 from rankjudge import build, judge, make_release, rate
 from rankjudge.analysis import open_study
-from rankjudge.core.records import Document, pairs_table
+from rankjudge.core.records import Document, items_table
 from rankjudge.readers.runs import RunFolder
 from tests.release.sources import files_in, finds_a_third, finds_flaws, finds_half, judged_run
 from tests.support.chat_server import ChatServer
@@ -94,6 +94,6 @@ def test_candidates_count_once_beside_a_release_of_several_builds():
 def test_a_build_that_has_no_pairs_yet_adds_none():
     unfinished = RunFolder(Path("run"))
     unfinished.update_record()
-    unfinished.replace_table("pairs", pairs_table([]))
+    unfinished.replace_table("pairs", items_table([]))
     result = release("run", write_pairs(Path("pairs.jsonl"), PAIRS))
     assert result.manifest["configs"]["pairs"]["rows"] == 30

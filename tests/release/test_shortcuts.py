@@ -1,7 +1,7 @@
 import random
 from dataclasses import replace
 
-from rankjudge.core.records import conversation
+from rankjudge.core.conversations import conversation
 from rankjudge.generation.phrases import words
 from rankjudge.release.shortcuts import find_shortcuts
 from rankjudge.release.vocabulary import numbered_text
@@ -18,22 +18,20 @@ def noisy_pairs(mark=lambda pair: "", count=126):
         sides = {
             name: [
                 message | {"content": " ".join(chance.choices(WORDS, ZIPF, k=40))}
-                for message in pair.conversation_a
+                for message in pair.conversations[0]
             ]
             for name in ("conversation_a", "conversation_b")
         }
-        worse = sides["conversation_b" if pair.verdict == "A" else "conversation_a"]
-        worse[2 * pair.flawed_round - 1]["content"] += mark(pair)
-        pairs.append(replace(pair, **sides))
+        worse = sides["conversation_b" if pair.label.verdict == "A" else "conversation_a"]
+        worse[2 * pair.label.flawed_round - 1]["content"] += mark(pair)
+        pairs.append(replace(pair, conversations=tuple(sides.values())))
     return pairs
 
 
 def test_numbered_text_has_each_messages_own_words():
     said = ["", " It\u2019s 4.5%,  isn't\u00a0it?\n", "' - '", "法律 STRAßE\x1cend"]
     sides = conversation(said[:1], said[1:]), conversation(said[2:], said[::-1])
-    text = numbered_text(
-        [replace(make_pairs(1)[0], conversation_a=sides[0], conversation_b=sides[1])]
-    )
+    text = numbered_text([replace(make_pairs(1)[0], conversations=tuple(sides))])
     assert text.conversation.tolist() == [0, 0, 1, 1, 1, 1]
     for number, message in enumerate(sides[0] + sides[1]):
         numbers = text.said[text.message == number]
@@ -56,7 +54,7 @@ def test_one_telling_word_is_found_among_hundreds():
 
 
 def test_words_of_one_document_do_not_predict_its_other_pairs():
-    pairs = noisy_pairs(lambda pair: f" mark{int(pair.pair_id[-4:]) // 21}")
+    pairs = noisy_pairs(lambda pair: f" mark{int(pair.item_id[-4:]) // 21}")
     together = [replace(pair, document_id=str(n // 21)) for n, pair in enumerate(pairs)]
     assert find_shortcuts(pairs).bag_of_words.accuracy > 0.85
     assert find_shortcuts(together).bag_of_words.accuracy < 0.62
@@ -64,7 +62,7 @@ def test_words_of_one_document_do_not_predict_its_other_pairs():
 
 def test_a_stock_sentence_is_one_finding_for_its_type():
     sentence = " I'm afraid I cannot really say."
-    pairs = noisy_pairs(lambda pair: sentence * (pair.failure_type == "evasion"))
+    pairs = noisy_pairs(lambda pair: sentence * (pair.label.failure_type == "evasion"))
     (found,) = find_shortcuts(pairs).stock_phrases
     assert (found.failure_type, found.phrase) == ("evasion", "afraid i cannot really")
     assert (found.flawed_rounds, found.of_flawed_rounds, found.other_rounds) == (18, 18, 0)
@@ -72,11 +70,11 @@ def test_a_stock_sentence_is_one_finding_for_its_type():
 
 def test_length_and_position_are_plain_shares():
     pairs = make_pairs(8)
-    found = find_shortcuts([pair for pair in pairs if pair.verdict == "A"] + pairs[1:2])
+    found = find_shortcuts([pair for pair in pairs if pair.label.verdict == "A"] + pairs[1:2])
     assert found.position.accuracy == 0.8
     padded = noisy_pairs(lambda pair: " and so on" * 50, count=10)
     assert find_shortcuts(padded).length.accuracy == 0
-    alike = [replace(pair, conversation_b=pair.conversation_a) for pair in pairs]
+    alike = [replace(pair, conversations=pair.conversations[:1] * 2) for pair in pairs]
     assert (
         find_shortcuts(alike).length.accuracy == find_shortcuts(alike).bag_of_words.accuracy == 0.5
     )

@@ -36,8 +36,10 @@ def run(tmp_path_factory):
         return {"analysis": TEXT} | finds_flaws(pair)
 
     first, *rest = make_pairs(45)
-    spoken = [message | {"content": TEXT} for message in first.conversation_a]
-    first = replace(first, pair_id=ODD_ID + "0", context=TEXT, conversation_a=spoken)
+    spoken = [message | {"content": TEXT} for message in first.conversations[0]]
+    first = replace(
+        first, item_id=ODD_ID + "0", context=TEXT, conversations=(spoken, first.conversations[1])
+    )
     judges = [{"function": explains, "name": NAME}, finds_half, finds_a_third, "baseline:first"]
     folder = tmp_path_factory.mktemp("space") / "run"
     judge([first, *rest], judges, out=folder, progress=False)
@@ -61,7 +63,7 @@ def names_on(visitor):
 
 
 def label_of(pair):
-    return {name: getattr(pair, name) for name in ("verdict", "flawed_round", "failure_type")}
+    return {name: getattr(pair.label, name) for name in ("verdict", "flawed_round", "failure_type")}
 
 
 def test_every_tab_of_the_starter(visit, url):
@@ -72,7 +74,7 @@ def test_every_tab_of_the_starter(visit, url):
     visitor.shown(".board").get_by_role("button", name="Judge").click()
     expect(names_on(visitor)).to_have_text(sorted(ratings.results.judges, key=str.lower))
 
-    pair = next(pair for pair in starter.pairs if pair.pair_id in ratings.results.pair_ids)
+    pair = next(pair for pair in starter.pairs if pair.item_id in ratings.results.pair_ids)
     domain = pair.domain
     visitor.choose("Domain", domain)
     visitor.choose("Criterion", "Verdict")
@@ -93,9 +95,9 @@ def test_every_tab_of_the_starter(visit, url):
     visitor.charts_drawn()
 
     visitor.open("Pairs")
-    visitor.page.get_by_label("Search pairs").fill(pair.pair_id)
-    expect(visitor.shown("#pair h3")).to_have_text(pair.pair_id)
-    expect(visitor.shown(".round.flawed")).to_contain_text(f"Round {pair.flawed_round} ")
+    visitor.page.get_by_label("Search pairs").fill(pair.item_id)
+    expect(visitor.shown("#pair h3")).to_have_text(pair.item_id)
+    expect(visitor.shown(".round.flawed")).to_contain_text(f"Round {pair.label.flawed_round} ")
     expect(visitor.shown(".round")).to_have_count(2 * pair.n_rounds)
     expect(visitor.shown("#verification")).to_contain_text("Grounding")
     expect(visitor.shown("#diagnoses .match").first).to_be_visible()
@@ -106,7 +108,7 @@ def test_uploads_on_the_starter_are_rescored_and_private(visit, url):
     panel = [row.judge for row in rate("starter").judges]
     visitor.open("Score my judge")
     rows = [json.loads(line) for line in visitor.download("Download pairs").split("\n")[:-1]]
-    assert [row["pair_id"] for row in rows] == [pair.pair_id for pair in pairs]
+    assert [row["pair_id"] for row in rows] == [pair.item_id for pair in pairs]
     assert "verdict" not in rows[0]
 
     visitor.page.get_by_label("Model id").fill("my-model")
@@ -122,7 +124,7 @@ def test_uploads_on_the_starter_are_rescored_and_private(visit, url):
     visitor.upload("results.jsonl")
     expect(visitor.shown("#placement h3")).to_contain_text(f"my-model ranks 1 of {len(panel) + 1}")
 
-    claims = [f'{pair.pair_id},"{NAME}",No idea.,1\n' for pair in pairs]
+    claims = [f'{pair.item_id},"{NAME}",No idea.,1\n' for pair in pairs]
     Path("claims.csv").write_text("pair_id,judge,reply,correct\n" + "".join(claims))
     visitor.clear_upload()
     visitor.upload("claims.csv")
@@ -200,7 +202,7 @@ def test_nothing_outdated_stays_on_the_page(visit):
     sheet, faulty = (judged_run(Path(name)) / "audit.csv" for name in ("run", "faulty"))
     faulty.write_text("pair_id,label\npair-0001,nosie\n")
     pairs = make_pairs(30)
-    rows = [{"pair_id": pair.pair_id} | label_of(pair) for pair in pairs]
+    rows = [{"pair_id": pair.item_id} | label_of(pair) for pair in pairs]
     Path("mine.jsonl").write_text("\n".join(map(json.dumps, rows)))
     with serving("run", "faulty") as url:
         visitor = visit(url, "?release=faulty")
@@ -223,7 +225,7 @@ def test_nothing_outdated_stays_on_the_page(visit):
         expect(visitor.shown("[aria-current]")).not_to_contain_text("clean")
 
         for pair in pairs[:15]:
-            save_label(sheet, pair.pair_id, "noise")
+            save_label(sheet, pair.item_id, "noise")
         visitor.open("Score my judge")
         expect(visitor.shown("#placement h3")).not_to_have_text(placed)
         visitor.page.close()  # before its server goes

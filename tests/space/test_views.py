@@ -47,7 +47,7 @@ def test_batches_are_those_of_the_judge_command():
 def test_partial_and_crowded_uploads_say_so():
     shown = Views(Releases([str(judged_run(Path("run")))]))
     file = Path("mine.jsonl")
-    rows = [{"pair_id": pair.pair_id, "reply": REPLY} for pair in make_pairs(21)]
+    rows = [{"pair_id": pair.item_id, "reply": REPLY} for pair in make_pairs(21)]
     file.write_text("\n".join(map(json.dumps, rows)))
     placed = entries.place_upload(shown.releases[None], [file], "", "")
     assert "rests on 21 scored pairs, which is not all" in shown.placement(placed)

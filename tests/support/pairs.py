@@ -2,7 +2,7 @@
 
 import json
 
-from rankjudge.core.records import Pair
+from rankjudge.core.records import Item, Label
 from rankjudge.readers.taxonomy_files import default_taxonomy
 
 TYPES = default_taxonomy().type_names
@@ -27,16 +27,12 @@ def make_pairs(count, domains=("fin", "med", "ml")):
         verdict = "AB"[index % 2]
         first, second = sides if verdict == "A" else sides[::-1]
         pairs.append(
-            Pair(
-                pair_id=f"pair-{index:04}",
-                domain=domains[index % len(domains)],
+            Item(
+                item_id=f"pair-{index:04}",
+                conversations=(first, second),
+                label=Label(verdict, *flaw),
                 context=f"Document {index // 3}.",
-                conversation_a=first,
-                conversation_b=second,
-                n_rounds=n_rounds,
-                verdict=verdict,
-                flawed_round=flaw[0],
-                failure_type=flaw[1],
+                domain=domains[index % len(domains)],
                 document_id=f"document-{index // 3}",
             )
         )
@@ -44,5 +40,5 @@ def make_pairs(count, domains=("fin", "med", "ml")):
 
 
 def write_pairs(path, pairs):
-    path.write_text("".join(json.dumps(vars(pair)) + "\n" for pair in pairs))
+    path.write_text("".join(json.dumps(pair.row()) + "\n" for pair in pairs))
     return path

@@ -10,7 +10,8 @@ import numpy as np
 
 from rankjudge.analysis.bias.findings import Duel, Finding, Trial, leaning
 from rankjudge.analysis.bias.padding import ListedAnswer, Padder, find_list
-from rankjudge.core.records import CREDIT_COLUMNS, UNSCORED, Message, Pair
+from rankjudge.core.conversations import Message
+from rankjudge.core.records import CREDIT_COLUMNS, UNSCORED, Item
 from rankjudge.core.text import digest
 from rankjudge.judging.jury import PREFIX, Jury, members_of
 from rankjudge.judging.jury_matching import matchers_for
@@ -21,12 +22,12 @@ from rankjudge.judging.selection import sample_pairs
 from rankjudge.models.caller import Caller
 from rankjudge.models.chat import CallFailed
 from rankjudge.rating.estimates import gap, share
-from rankjudge.readers.sources import open_pairs
+from rankjudge.readers.sources import open_items
 
 
 class PairProbes:
     def __init__(self, source: Any, judge: JudgeLike, limit: int | None, seed: int) -> None:
-        pairs, taxonomy, self._source = open_pairs(source)
+        pairs, taxonomy, self._source = open_items(source)
         (named,) = resolve_judges([judge], {})
         self.name, self.judge = named.label, _in_both_orders(named)
         self.notes: list[str] = []
@@ -46,26 +47,28 @@ class PairProbes:
     def verbosity(self, padder: Padder) -> list[Trial]:
         return [partial(self._play_padded, *found, padder) for found in self._lists]
 
-    async def _play(self, pair: Pair, caller: Caller) -> Duel:
+    async def _play(self, pair: Item, caller: Caller) -> Duel:
         row = await self._matcher.match(pair, caller)
         if row["status"] in UNSCORED:
             raise CallFailed(row["error"])
-        self._rows[pair.pair_id] = row
+        self._rows[pair.item_id] = row
         # A judge that sees each conversation alone has one verdict for both orders.
         swapped = row.get("verdict_swapped" if "status_swapped" in row else "verdict")
         return Duel(_document(pair), (row.get("verdict"), swapped))
 
     async def _play_padded(
-        self, pair: Pair, at: int, answer: ListedAnswer, padder: Padder, caller: Caller
+        self, pair: Item, at: int, answer: ListedAnswer, padder: Padder, caller: Caller
     ) -> Duel:
         original, padded = pair.better, list(pair.better)
         padded[at] = Message(role="assistant", content=await padder.pad(answer))
-        sides: dict[str, Any] = {"conversation_a": original, "conversation_b": padded}
-        return await self._play(replace(pair, pair_id=f"{pair.pair_id} padded", **sides), caller)
+        sides = original, padded
+        return await self._play(
+            replace(pair, item_id=f"{pair.item_id} padded", conversations=sides), caller
+        )
 
     def self_enhancement(self) -> Finding:
         """One generator writes both sides of a pair, so a judge can only do better on its own."""
-        pairs = [pair for pair in self._pairs if pair.generator and pair.pair_id in self._rows]
+        pairs = [pair for pair in self._pairs if pair.generator and pair.item_id in self._rows]
         if not pairs:
             return Finding("The pairs do not say which model generated them.")
         if len({self.judge.is_kin(pair.generator) for pair in pairs}) < 2:
@@ -74,10 +77,10 @@ class PairProbes:
                 "It takes pairs from the judge's family and from another, and these are from "
                 f"{generators}. A judge's `family` can be stated."
             )
-        matches = scored_matches([self._rows[pair.pair_id] for pair in pairs])
+        matches = scored_matches([self._rows[pair.item_id] for pair in pairs])
         column = CREDIT_COLUMNS[strictest_criterion(matches) or "joint"]
         credit = dict(zip(*matches.select(["pair_id", column]).to_pydict().values(), strict=True))
-        earned = np.array([credit[pair.pair_id] for pair in pairs])
+        earned = np.array([credit[pair.item_id] for pair in pairs])
         own = np.array([self.judge.is_kin(pair.generator) for pair in pairs])
         clusters = np.array(list(map(_document, pairs)))
         shares = {
@@ -85,7 +88,7 @@ class PairProbes:
             "right_on_others": share(earned[~own], clusters[~own]),
         }
         panel = self._panel_credit(column)
-        expected = np.array([panel.get(pair.pair_id, np.nan) for pair in pairs])
+        expected = np.array([panel.get(pair.item_id, np.nan) for pair in pairs])
         lean_is = "own family minus others, beyond the panel's gap"
         used = ~np.isnan(expected)
         if len(set(own[used])) < 2:
@@ -124,11 +127,11 @@ def _in_both_orders(entrant: Entrant) -> Entrant:
     return asked(entrant)
 
 
-def _document(pair: Pair) -> str:
-    return pair.document_id or (digest(pair.context) if pair.context else pair.pair_id)
+def _document(pair: Item) -> str:
+    return pair.document_id or (digest(pair.context) if pair.context else pair.item_id)
 
 
-def _listed(pair: Pair) -> tuple[Pair, int, ListedAnswer] | None:
+def _listed(pair: Item) -> tuple[Item, int, ListedAnswer] | None:
     for at, message in enumerate(pair.better):
         if message["role"] == "assistant" and (answer := find_list(message["content"])):
             return pair, at, answer

@@ -7,8 +7,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from rankjudge.core.conversations import Message, conversation
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import Message, conversation
 from rankjudge.core.text import counted, digest, encodable, name_key
 from rankjudge.mtbench.folder import Bench
 from rankjudge.readers.document_files import folder_files, some

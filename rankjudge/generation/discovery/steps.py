@@ -6,13 +6,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from rankjudge.core.conversations import transcript
 from rankjudge.core.taxonomy import FailureType, Taxonomy
 from rankjudge.core.text import name_key
 from rankjudge.generation.asking import Asker
 from rankjudge.generation.discovery.dialogues import Dialogue
 from rankjudge.generation.replies import Shape, Text, reply_schema
 from rankjudge.judging.parsing import UnusableReply
-from rankjudge.judging.prompt import Prompt, transcript
+from rankjudge.judging.prompt import Prompt
 from rankjudge.models.chat import Request
 from rankjudge.models.spec import Model
 

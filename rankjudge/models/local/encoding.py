@@ -9,8 +9,8 @@ from typing import Any
 from jinja2 import TemplateError
 from tokenizers import Tokenizer
 
+from rankjudge.core.conversations import Message
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import Message
 from rankjudge.models.chat import without_system_role
 
 _BREAK = uuid.uuid4().hex  # splits a control token's spelling while the template is applied

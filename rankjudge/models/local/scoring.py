@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from rankjudge.core.records import Message
+from rankjudge.core.conversations import Message
 from rankjudge.models.chat import Reply
 from rankjudge.models.local.encoding import encode_chat
 from rankjudge.models.local.jobs import Job

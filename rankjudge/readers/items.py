@@ -9,21 +9,23 @@ from typing import Any
 
 import numpy as np
 
+from rankjudge.core.conversations import Message
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import DEFAULT_DOMAIN, PAIR_SCHEMA, Message, Pair
+from rankjudge.core.records import DEFAULT_DOMAIN, ITEM_SCHEMA, Item, Label
 from rankjudge.core.text import digest, is_encodable, name_key
 from rankjudge.readers.match_columns import SIDES
 from rankjudge.readers.table_files import parse_json
 from rankjudge.readers.tables import Table, read_table
 from rankjudge.readers.upstream import PAIR_COLUMNS, UPSTREAM_HEADERS, better_side
 
-PAIR_HEADERS = (*PAIR_SCHEMA.names, *UPSTREAM_HEADERS)
+PAIR_HEADERS = (*ITEM_SCHEMA.names, *UPSTREAM_HEADERS)
+_COLUMNS = [name for name in ITEM_SCHEMA.names if name not in ("messages", "passed")]
 _REQUIRED = ("conversation_a", "conversation_b", "verdict", "flawed_round", "failure_type")
 
 
-def read_pairs(pairs: Any) -> list[Pair]:
+def read_items(pairs: Any) -> list[Item]:
     """Checked pairs from a file, a DataFrame, a Dataset, an Arrow table, dicts or `Pair`s."""
-    found = collect_pairs([read_table(pairs, PAIR_HEADERS)])
+    found = collect_items([read_table(pairs, PAIR_HEADERS)])
     if not isinstance(pairs, str | Path):
         return found
     from rankjudge.readers.taxonomy_files import default_taxonomy
@@ -35,8 +37,8 @@ def holds_pairs(table: Table) -> bool:
     return table.first_of("conversation_a", "convo_a") is not None
 
 
-def collect_pairs(tables: Sequence[Table]) -> list[Pair]:
-    pairs: list[Pair] = []
+def collect_items(tables: Sequence[Table]) -> list[Item]:
+    pairs: list[Item] = []
     places: dict[str, str] = {}
     for table in tables:
         for row, fields in enumerate(_rows(table)):
@@ -44,29 +46,34 @@ def collect_pairs(tables: Sequence[Table]) -> list[Pair]:
                 pair = _pair(fields)
             except InputError as error:
                 raise table.error(row, str(error)) from None
-            if pair.pair_id in places:
-                what = f"pair_id {pair.pair_id!r}" if fields["pair_id"] else "the same pair"
-                raise table.error(row, f"{what} is also at {places[pair.pair_id]}")
-            places[pair.pair_id] = table.place(row)
+            if pair.item_id in places:
+                what = f"pair_id {pair.item_id!r}" if fields["pair_id"] else "the same pair"
+                raise table.error(row, f"{what} is also at {places[pair.item_id]}")
+            places[pair.item_id] = table.place(row)
             pairs.append(pair)
     if not pairs:
         raise InputError(f"{tables[0].name} holds no pairs.")
     return pairs
 
 
-def with_type_names(pairs: list[Pair], type_names: Sequence[str]) -> list[Pair]:
+def with_type_names(pairs: list[Item], type_names: Sequence[str]) -> list[Item]:
     """The pairs with one spelling for each failure type, the taxonomy's where it has one."""
     spelling = {name_key(name): name for name in type_names}
-    for name in sorted({pair.failure_type for pair in pairs}):
-        spelling.setdefault(name_key(name), name)
-    return [replace(pair, failure_type=spelling[name_key(pair.failure_type)]) for pair in pairs]
+    for used in sorted({pair.label.failure_type or "" for pair in pairs} - {""}):
+        spelling.setdefault(name_key(used), used)
+    return [
+        replace(pair, label=replace(pair.label, failure_type=spelling[name_key(name)]))
+        if (name := pair.label.failure_type) and name != spelling[name_key(name)]
+        else pair
+        for pair in pairs
+    ]
 
 
 def _rows(table: Table) -> list[dict[str, Any]]:
     if not len(table):
         return []
     table = table.unnested("metadata")
-    at = {n: table.first_of(n, *PAIR_COLUMNS.get(n, ())) or n for n in PAIR_SCHEMA.names}
+    at = {n: table.first_of(n, *PAIR_COLUMNS.get(n, ())) or n for n in _COLUMNS}
     by_flag = "verdict" not in table and "better_is_a" in table
     table.require(*(at[name] for name in _REQUIRED if not (by_flag and name == "verdict")))
     typed = {
@@ -81,7 +88,7 @@ def _rows(table: Table) -> list[dict[str, Any]]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _pair(fields: dict[str, Any]) -> Pair:
+def _pair(fields: dict[str, Any]) -> Item:
     for name in _REQUIRED:
         if fields[name] is None:
             raise InputError(f"{name} is empty")
@@ -96,15 +103,10 @@ def _pair(fields: dict[str, Any]) -> Pair:
             f"to {last}"
         )
     context = fields["context"] or ""
-    completed: dict[str, Any] = {
-        "pair_id": fields["pair_id"] or digest([context, a, b])[:16],
-        "domain": fields["domain"] or DEFAULT_DOMAIN,
-        "context": context,
-        "conversation_a": a,
-        "conversation_b": b,
-        "n_rounds": n_rounds,
-    }
-    return Pair(**fields | completed)
+    label = Label(fields["verdict"], fields["flawed_round"], fields["failure_type"])
+    item_id = fields["pair_id"] or digest([context, a, b])[:16]
+    details = {name: fields[name] for name in _COLUMNS[_COLUMNS.index("user_behavior") :]}
+    return Item(item_id, (a, b), label, context, fields["domain"] or DEFAULT_DOMAIN, **details)
 
 
 def _conversation(cell: Any, name: str) -> list[Message]:
