@@ -46,6 +46,12 @@ READABLE = {
     "markdown": "**Flawed round:** 3\r\n- Failure type: `B`\r\n## Final verdict: Conversation B.",
     "summed up afterwards": f"{FINAL}\n\nVerdict: B is better because A dodges the question.",
     "a sentence": "Flawed round: 3\nFailure type: evasion\n**Verdict: Conversation B is better.**",
+    "a summary afterwards": f"{FINAL}\n\n**Verdict:** Conversation B is the better one.",
+    "remarks afterwards": f"{FINAL}\nFlawed round: it is in round 3\nFailure type: it dodges a lot",
+    "comments": '{\n"flawed_round": 3, //x\n/**/"failure_type": "evasion",\n"verdict": "B" # A\n}',
+    "other thinking marks": f"[THINK]{DRAFT}[/THINK]{FINAL}",
+    "harmony": f"<|channel|>analysis<|message|>{DRAFT}<|end|><|start|>assistant<|channel|>final"
+    "<|message|>Flawed round: 3\nFailure type: evasion\nVerdict: B<|return|>",
     "one line": "Verdict: B. Flawed round: 3; failure type: evasion",
 }
 
@@ -70,6 +76,10 @@ UNREADABLE = {
     "letter against name": (FINAL.replace("evasion", "C) evasion"), "not one of the choices"),
     "answer only in the thinking": (f"<think>{FINAL}</think>I cannot say.", "no verdict"),
     "cut off while thinking": (f"<think>perhaps {FINAL}", "cut off"),
+    "completed by the thinking": (f"[THINK]{DRAFT}[/THINK]\nVerdict: B", "no flawed_round"),
+    "null final after a draft": (DRAFT + '{"verdict": null}', "no verdict"),
+    "taken back": (f"{FINAL}\nVerdict: I cannot tell them apart", "not one of the choices"),
+    "another round afterwards": (f"{FINAL}\nFlawed round: it is in round 2", "not a number"),
     "deep nesting": ('{"a":' * 100_000, "no verdict"),
 }
 
@@ -83,6 +93,11 @@ def test_the_final_diagnosis_is_found(reply):
 def test_an_unusable_reply_is_never_guessed_at(reply, reason):
     with pytest.raises(UnusableReply, match=reason):
         READER.diagnosis(reply, 5)
+
+
+def test_a_broken_object_does_not_yield_to_its_draft():
+    with pytest.raises(UnusableReply):
+        final_object(f"{DRAFT}\n{FINAL[:-9]}")
 
 
 def test_dicts_are_read_like_replies():

@@ -3,7 +3,14 @@
 from functools import partial
 
 from rankjudge.judging.answers import AnswerReader
-from rankjudge.judging.parsing import final_choice, final_object, final_rating
+from rankjudge.judging.parsing import (
+    final_choice,
+    final_object,
+    final_passed,
+    final_rating,
+    final_score,
+    final_verdict,
+)
 from tests.support.pairs import TYPES
 
 READINGS = {
@@ -12,6 +19,9 @@ READINGS = {
     "choice": final_choice,
     "rating": final_rating,
     "object": final_object,
+    "passed": final_passed,
+    "score": final_score,
+    "verdict": final_verdict,
 }
 
 
