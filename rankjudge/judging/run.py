@@ -74,7 +74,7 @@ def judge(
     without its label to a diagnosis, a raw reply or None. With none given, the baselines run.
     Replies are stored in `out`: by default the source's own run folder, or else `runs/NAME`.
     """
-    all_pairs, types, source = open_items(pairs, taxonomy)
+    all_pairs, types, source, _ = open_items(pairs, taxonomy)
     check_count("--limit", limit)
     chosen = sample_pairs(all_pairs, limit, seed) if limit else all_pairs
 

@@ -12,7 +12,7 @@ from rankjudge.readers.sources import open_items
 
 def judge_messages(pairs: Any, *, taxonomy: str | Path | None = None) -> list[list[Message]]:
     """The chat messages that ask a judge about each of `pairs`, which may also be a SOURCE."""
-    rows, types, _ = open_items(pairs, taxonomy)
+    rows, types, *_ = open_items(pairs, taxonomy)
     asking = questions(types)
     return [asking.first_request(pair).messages for pair in rows]
 

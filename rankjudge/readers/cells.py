@@ -1,5 +1,6 @@
 """From cells as people type them to text, numbers and choices, a column at a time."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import count
@@ -16,6 +17,16 @@ from rankjudge.core.text import plain_name
 FLAGS = dict.fromkeys(("true", "yes", "y", "t", "1"), True) | dict.fromkeys(
     ("false", "no", "n", "f", "0"), False
 )
+PASSES = FLAGS | {"pass": True, "passed": True, "fail": False, "failed": False}
+VERDICTS = {
+    spelling: verdict
+    for verdict, spellings in {
+        "A": "a, a>b, a>>b, b<a, model_a, response_a, conversation_a, model a, response a",
+        "B": "b, b>a, b>>a, a<b, model_b, response_b, conversation_b, model b, response b",
+        "tie": "tie, a=b, b=a, draw, tie (bothbad), both_bad",
+    }.items()
+    for spelling in spellings.split(", ")
+}
 # How R, pandas and spreadsheets write an empty cell. In a name or an id these are text.
 _NOTHING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-")
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$"
@@ -93,13 +104,29 @@ def text(column: Any) -> Any:
         raise BadCell(0, f"cannot be read as text ({error})") from None
 
 
-def choices(column: pa.ChunkedArray, options: Mapping[str, Any], *, strict: bool = True) -> Any:
+def verdicts(column: pa.ChunkedArray, *, strict: bool = True) -> Any:
+    """A, B or tie. Numbers from 1 to 2 are AlpacaEval's; beside a 0, a 1 may mean either side."""
+    names = [name for name in coded(column).names if name.casefold() not in _NOTHING]
+    if all(re.fullmatch(r"1(\.\d+)?|2(\.0+)?", name) for name in names) and any(
+        float(name) > 1 for name in names
+    ):
+        sides = {n: "A" if float(n) < 1.5 else "B" if float(n) > 1.5 else "tie" for n in names}
+        return choices(column, sides)
+    return choices(column, VERDICTS, strict=strict, listed="A, B, tie")
+
+
+def choices(
+    column: pa.ChunkedArray, options: Mapping[str, Any], *, strict: bool = True, listed: str = ""
+) -> Any:
     """What `options` gives for each cell, in any case. Unless `strict`, other cells are null."""
     found = coded(column)
     spellings = [name.casefold() for name in found.names]
     if strict:
         unknown = [name not in options and name not in _NOTHING for name in spellings]
-        refuse(np.array([*unknown, False])[found.codes], f"is not one of: {', '.join(options)}")
+        refuse(
+            np.array([*unknown, False])[found.codes],
+            f"is not one of: {listed or ', '.join(options)}",
+        )
     kind = pa.array(list(options.values())).type
     return found.mapped([options.get(name) for name in spellings], kind)
 

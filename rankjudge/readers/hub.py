@@ -14,9 +14,10 @@ from rankjudge.readers.files import read_text
 from rankjudge.readers.table_files import TABLE_SUFFIXES, table_suffix
 
 _HUB_ID = re.compile(
-    r"(?P<repo>[A-Za-z0-9][\w.-]*/[\w.-]+)(?::(?P<config>[\w.-]+))?(?:@(?P<revision>\S+))?",
+    r"(?P<repo>[A-Za-z0-9][\w.-]*/[\w.-]+)(?::(?P<config>[\w.-]+(?:/[\w.-]+)?))?(?:@(?P<revision>\S+))?",
     re.ASCII,
 )
+MAX_DOWNLOAD_BYTES = 2_000_000_000
 _FILE_SUFFIXES = (*TABLE_SUFFIXES, ".txt", ".md", ".pdf", ".docx", ".html", ".htm")
 
 
@@ -30,8 +31,7 @@ class HubDataset:
         """The folder in the Hub cache that holds the files matching `patterns`."""
         from huggingface_hub import errors, snapshot_download
 
-        # In a card `**/` may stand for no folder at all; for the client it needs one.
-        patterns = [*patterns, *(p.replace("**/", "") for p in patterns if "**/" in p)]
+        patterns = _for_client(patterns)
         unknown = f"{self.repo}: no such file or folder, and"
         try:
             folder = snapshot_download(
@@ -62,9 +62,16 @@ class HubDataset:
             entries = HfApi().list_repo_tree(
                 self.repo, repo_type="dataset", revision=self.revision, recursive=True
             )
-            wanted = (e for e in entries if any(fnmatchcase(e.path, p) for p in patterns))
+            wanted = (
+                e for e in entries if any(fnmatchcase(e.path, p) for p in _for_client(patterns))
+            )
             return any(total > size for total in accumulate(getattr(e, "size", 0) for e in wanted))
         return False
+
+
+def _for_client(patterns: Sequence[str]) -> list[str]:
+    """In a card `**/` may stand for no folder at all; for the client it needs one."""
+    return [*patterns, *(p.replace("**/", "") for p in patterns if "**/" in p)]
 
 
 def hub_dataset(source: str | Path) -> HubDataset:
@@ -77,11 +84,62 @@ def hub_dataset(source: str | Path) -> HubDataset:
 
 def _is_in_local_folder(source: str) -> bool:
     """`runs/frist` is a slip where `runs` is a folder. A revision always means the Hub."""
-    return "@" not in source and Path(source).parent.is_dir()
+    return "@" not in source and Path(source.partition(":")[0]).parent.is_dir()
 
 
 def card_configs(folder: Path) -> dict[str, list[str]]:
     """Each config in the card's front matter with its file patterns, the default config first."""
+    return {
+        config: [pattern for patterns in splits.values() for pattern in patterns]
+        for config, splits in _card_splits(folder).items()
+    }
+
+
+def chosen_split(dataset: HubDataset) -> list[Path]:
+    """The table files of one split. `dataset.config` is `CONFIG`, `SPLIT` or `CONFIG/SPLIT`."""
+    configs = _card_splits(dataset.download(["README.md"]))
+    config, _, split = (dataset.config or "").partition("/")
+    if config not in configs and not split:
+        config, split = next(iter(configs), ""), config
+    splits = configs.get(config, {"": ["**"]})
+    # Where the card names no splits, the files' own names do.
+    if (configs and config not in configs) or ("" not in splits and split not in ("", *splits)):
+        raise _choose(dataset, [f"{c}/{s}".strip("/") for c in configs for s in configs[c]])
+    if not split and len(splits) > 1:
+        raise _choose(dataset, [f"{config}/{name}" for name in splits])
+    patterns = splits.get(split) or next(iter(splits.values()))
+    if patterns == ["**"]:
+        patterns = [f"**/*{suffix}{packed}" for suffix in TABLE_SUFFIXES for packed in ("", ".gz")]
+    if dataset.exceeds(patterns, MAX_DOWNLOAD_BYTES):
+        raise InputError(
+            f"{dataset.repo} is over the limit of 2 GB for a Hub dataset. "
+            "Download one of its files with `hf download` and give that."
+        )
+    folder = dataset.download(patterns)
+    files: dict[str, list[Path]] = {}
+    for path in data_files(folder, patterns):
+        if table_suffix(path) in TABLE_SUFFIXES and not path.name.startswith("dataset_info"):
+            stem = re.sub(
+                r"(-\d+-of-\d+[^/]*|\.[^/.]+(\.gz)?)$", "", path.relative_to(folder).as_posix()
+            )
+            files.setdefault(stem.removeprefix("data/") if "" in splits else split, []).append(path)
+    if not files:
+        raise InputError(f"{dataset.repo} holds no table.")
+    if wanted := [
+        name for name in files if name in (split, dataset.config) or not (split or len(files) > 1)
+    ]:
+        return files[wanted[0]]
+    raise _choose(dataset, list(files))
+
+
+def _choose(dataset: HubDataset, parts: list[str]) -> InputError:
+    return InputError(
+        f"Say which part of {dataset.repo} to read, as in {dataset.repo}:{parts[0]}. "
+        f"It has: {', '.join(parts):.400}."
+    )
+
+
+def _card_splits(folder: Path) -> dict[str, dict[str, list[str]]]:
     card = folder / "README.md"
     front = re.match(r"\s*---\n(.*?)\n---", read_text(card), re.DOTALL) if card.is_file() else None
     if not front:
@@ -92,10 +150,10 @@ def card_configs(folder: Path) -> dict[str, list[str]]:
         configs = (parse_yaml(front[1], f"The front matter of {card}") or {}).get("configs") or []
         configs.sort(key=lambda config: not _is_default(config))
         return {
-            str(config.get("config_name", "default")): [
-                str(PurePosixPath(config.get("data_dir", ""), pattern))
-                for pattern in _patterns(config.get("data_files", "**"))
-            ]
+            str(config.get("config_name", "default")): {
+                split: [str(PurePosixPath(config.get("data_dir", ""), p)) for p in patterns]
+                for split, patterns in _splits(config.get("data_files", "**")).items()
+            }
             for config in configs
         }
     except (AttributeError, KeyError, TypeError) as error:
@@ -115,6 +173,12 @@ def data_files(folder: Path, patterns: Sequence[str]) -> list[Path]:
 
 def _is_default(config: dict[str, Any]) -> bool:
     return str(config.get("default")).lower() == "true" or config.get("config_name") == "default"
+
+
+def _splits(files: Any) -> dict[str, list[str]]:
+    if isinstance(files, list) and all(isinstance(e, dict) and "split" in e for e in files):
+        return {str(entry["split"]): _patterns(entry) for entry in files}
+    return {"": _patterns(files)}
 
 
 def _patterns(files: Any) -> list[str]:

@@ -1,32 +1,48 @@
-"""Pairs from a file or from memory, in our layout or upstream's."""
+"""Items from a file or from memory: singles, pairs and preferences, labelled or not."""
 
-import json
-from collections.abc import Mapping, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import cycle
+from itertools import product
+from os.path import commonprefix
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
+import pyarrow.compute as pc
 
-from rankjudge.core.conversations import Message
+from rankjudge.core.conversations import Conversation, count_rounds, is_plain
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import DEFAULT_DOMAIN, ITEM_SCHEMA, Item, Label
-from rankjudge.core.text import digest, is_encodable, name_key
-from rankjudge.readers.match_columns import SIDES
-from rankjudge.readers.table_files import parse_json
-from rankjudge.readers.tables import Table, read_table
-from rankjudge.readers.upstream import PAIR_COLUMNS, UPSTREAM_HEADERS, better_side
+from rankjudge.core.records import DEFAULT_DOMAIN, Item, Label
+from rankjudge.core.text import counted, digest, name_key
+from rankjudge.readers.cells import PASSES
+from rankjudge.readers.conversations import (
+    ConversationReader,
+    holds_messages,
+    is_list,
+    opens_round,
+)
+from rankjudge.readers.item_columns import DETAILS, ITEM_COLUMNS, item_columns, unread_columns
+from rankjudge.readers.tables import Table, is_blank, read_table
 
-PAIR_HEADERS = (*ITEM_SCHEMA.names, *UPSTREAM_HEADERS)
-_COLUMNS = [name for name in ITEM_SCHEMA.names if name not in ("messages", "passed")]
-_REQUIRED = ("conversation_a", "conversation_b", "verdict", "flawed_round", "failure_type")
+Row = dict[str, Any]
+
+_NAMED = ("pair_id", "document_id", "domain", "failure_type", "user_behavior", *DETAILS)
+_MESSAGE_FIELDS = ("role", "content", "tool_calls", "tool_call_id", "name")
+_LOG_IDS = ("conversation_id", "dialogue_id", "session_id", "chat_id", "thread_id", "session")
+ITEM_HEADERS = (*ITEM_COLUMNS, *_MESSAGE_FIELDS, _LOG_IDS[0])
 
 
-def read_items(pairs: Any) -> list[Item]:
-    """Checked pairs from a file, a DataFrame, a Dataset, an Arrow table, dicts or `Pair`s."""
-    found = collect_items([read_table(pairs, PAIR_HEADERS)])
-    if not isinstance(pairs, str | Path):
+class Collected(NamedTuple):
+    items: list[Item]
+    notes: list[str]
+    places: dict[str, str]  # each item's file and line, by id
+
+
+def read_items(items: Any, columns: Mapping[str, str] | None = None) -> list[Item]:
+    """Checked items from a file, a DataFrame, a Dataset, an Arrow table, dicts or `Item`s."""
+    found = collect_items([read_table(items, ITEM_HEADERS, columns=columns)]).items
+    if not isinstance(items, str | Path):
         return found
     from rankjudge.readers.taxonomy_files import default_taxonomy
 
@@ -37,102 +53,271 @@ def holds_pairs(table: Table) -> bool:
     return table.first_of("conversation_a", "convo_a") is not None
 
 
-def collect_items(tables: Sequence[Table]) -> list[Item]:
-    pairs: list[Item] = []
+def collect_items(tables: Sequence[Table], *, stored: bool = False) -> Collected:
+    """The items of all tables. `stored` tables are ours, and are taken as they are."""
+    items: list[Item] = []
+    notes: list[str] = []
     places: dict[str, str] = {}
-    for table in tables:
-        for row, fields in enumerate(_rows(table)):
-            try:
-                pair = _pair(fields)
-            except InputError as error:
-                raise table.error(row, str(error)) from None
-            if pair.item_id in places:
-                what = f"pair_id {pair.item_id!r}" if fields["pair_id"] else "the same pair"
-                raise table.error(row, f"{what} is also at {places[pair.item_id]}")
-            places[pair.item_id] = table.place(row)
-            pairs.append(pair)
-    if not pairs:
-        raise InputError(f"{tables[0].name} holds no pairs.")
-    return pairs
+    unnamed: dict[str, list[int]] = {}
+    for given in filter(len, tables):
+        reader = _ItemReader(given, stored)
+        for row, item in reader.items():
+            if not item.item_id:
+                derived = digest([item.context, *item.conversations])[:16]
+                copies = unnamed.setdefault(derived, [])
+                copies.append(len(items))
+                item = replace(item, item_id=f"{derived}-{len(copies)}" if copies[1:] else derived)
+            if item.item_id in places:
+                raise reader.table.error(
+                    row,
+                    f"pair_id {item.item_id!r} is also at {places[item.item_id]}. If it names a "
+                    f"task or thread, give --column document_id={reader.at.get('pair_id')}",
+                )
+            places[item.item_id] = reader.table.place(row)
+            items.append(item)
+        notes += reader.notes()
+    if not items:
+        raise InputError(f"{tables[0].name} holds no items.")
+    repeated = {derived: copies for derived, copies in unnamed.items() if copies[1:]}
+    for derived, copies in repeated.items():  # copies are not independent evidence
+        for at in copies:
+            if items[at].cluster is None:
+                items[at] = replace(items[at], document_id=derived)
+    if extra := sum(len(copies) - 1 for copies in repeated.values()):
+        notes.append(f"Kept, though the same as an earlier one: {counted(extra, 'item')}.")
+    return Collected(items, list(dict.fromkeys(notes)), places)
 
 
-def with_type_names(pairs: list[Item], type_names: Sequence[str]) -> list[Item]:
-    """The pairs with one spelling for each failure type, the taxonomy's where it has one."""
-    spelling = {name_key(name): name for name in type_names}
-    for used in sorted({pair.label.failure_type or "" for pair in pairs} - {""}):
-        spelling.setdefault(name_key(used), used)
+def with_type_names(items: list[Item], type_names: Sequence[str]) -> list[Item]:
+    """The items with one spelling for each failure type, the taxonomy's where it has one."""
+    known = {name_key(name): name for name in type_names}
+    used = sorted({item.label.failure_type or "" for item in items} - {""})
+    spelling = {name: known.setdefault(name_key(name), name) for name in used}
     return [
-        replace(pair, label=replace(pair.label, failure_type=spelling[name_key(name)]))
-        if (name := pair.label.failure_type) and name != spelling[name_key(name)]
-        else pair
-        for pair in pairs
+        replace(item, label=replace(item.label, failure_type=spelling[name]))
+        if (name := item.label.failure_type) and spelling[name] != name
+        else item
+        for item in items
     ]
 
 
-def _rows(table: Table) -> list[dict[str, Any]]:
-    if not len(table):
-        return []
-    table = table.unnested("metadata")
-    at = {n: table.first_of(n, *PAIR_COLUMNS.get(n, ())) or n for n in _COLUMNS}
-    by_flag = "verdict" not in table and "better_is_a" in table
-    table.require(*(at[name] for name in _REQUIRED if not (by_flag and name == "verdict")))
-    typed = {
-        "verdict": better_side(table) if by_flag else table.choices("verdict", SIDES),
-        "context": table.text(at["context"]),
-        "n_rounds": table.integers(at["n_rounds"]),
-        "flawed_round": table.integers(at["flawed_round"]),
-    }
-    columns = {name: table.values(at[name]) for name in ("conversation_a", "conversation_b")}
-    for name in at.keys() - columns.keys():
-        columns[name] = (typed[name] if name in typed else table.names(at[name])).to_pylist()
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+class _ItemReader:
+    """Reads one table. An item that has no id gets an empty one."""
 
+    def __init__(self, table: Table, stored: bool) -> None:
+        self.table = table = _by_conversation(table).unnested("metadata")
+        self.at, self._sides = item_columns(table)
+        self._stored = stored
+        self._remarks: dict[str, set[int]] = defaultdict(set)  # the rows that each is about
+        self._row = 0
+        padded = table.is_arrow(self.at[self._sides[0]])
+        self._logs = ConversationReader(padded=padded, verbatim=stored)
 
-def _pair(fields: dict[str, Any]) -> Item:
-    for name in _REQUIRED:
-        if fields[name] is None:
-            raise InputError(f"{name} is empty")
-    a, b = (_conversation(fields[name], name) for name in ("conversation_a", "conversation_b"))
-    n_rounds = max(len(a), len(b)) // 2
-    if fields["n_rounds"] not in (None, n_rounds):
-        raise InputError(f"n_rounds is {fields['n_rounds']}, but there are {n_rounds} rounds")
-    last = len(b if fields["verdict"] == "A" else a) // 2
-    if not 1 <= fields["flawed_round"] <= last:
-        raise InputError(
-            f"flawed_round is {fields['flawed_round']}, but the worse conversation has rounds 1 "
-            f"to {last}"
+    def notes(self) -> list[str]:
+        found = [] if self._stored else unread_columns(self.table, self.at, self._sides)
+        found += [
+            remark.format(counted(len(rows), "row")) for remark, rows in self._remarks.items()
+        ]
+        found += self._logs.notes()
+        return [*self.table.notes, *(f"{self.table.name}: {note}." for note in found)]
+
+    def items(self) -> Iterator[tuple[int, Item]]:
+        columns = {ours: self._column(ours, theirs) for ours, theirs in self.at.items()}
+        for row, cells in enumerate(zip(*columns.values(), strict=True)):
+            self._row = row
+            fields = {n: c for n, c in zip(columns, cells, strict=True) if not is_blank(c)}
+            try:
+                for item in self._items(fields):
+                    yield row, item
+            except InputError as error:
+                raise self.table.error(row, str(error)) from None
+
+    def _column(self, ours: str, theirs: str) -> list[Any]:
+        table = self.table
+        if theirs == "better_is_a":
+            column = pc.if_else(table.flags(theirs), "A", "B")
+        elif ours == "verdict":
+            column = table.verdicts(theirs)
+        elif ours == "passed":
+            column = table.choices(theirs, PASSES)
+        elif ours in ("n_rounds", "flawed_round"):
+            column = table.integers(theirs)
+        elif ours in _NAMED:
+            column = table.names(theirs)
+        else:
+            return table.values(theirs)
+        return list(column.to_pylist())
+
+    def _items(self, row: Row) -> Iterator[Item]:
+        sides = self._sides
+        if "messages" in row and not row.keys() & sides:  # a single among pairs
+            sides = ("messages",)
+        for side in sides:
+            if side not in row and "prompt" not in row:
+                raise InputError(f"{self.at[side]} is empty")
+            row.setdefault(side, "")  # a prompt may have had an empty answer
+        if "chosen" not in sides:
+            yield self._item(row, [self._conversation(row, side) for side in sides])
+            return
+        # RewardBench 2 lists several answers on each side.
+        pairings = list(product(_answers(row["chosen"]), _answers(row["rejected"])))
+        for number, (chosen, rejected) in enumerate(pairings, 1):
+            one = row | {"chosen": chosen, "rejected": rejected}
+            if len(pairings) > 1:
+                task = row.get("pair_id") or digest(self._logs.text(row.get("prompt", "")))[:16]
+                one = (
+                    {"document_id": task}
+                    | one
+                    | {"pair_id": row.get("pair_id") and f"{task}-{number}"}
+                )
+            yield self._preference(one)
+
+    def _preference(self, row: Row) -> Item:
+        texts = [row["chosen"], row["rejected"]]
+        if "prompt" not in row and all(isinstance(t, str) and not holds_messages(t) for t in texts):
+            # TRL's implicit prompt: the whole words with which both texts begin.
+            shared = re.match(r"(?s).*\S(?=\s)|", commonprefix(texts))  # noqa: RUF071
+            prompt = shared[0] if shared else ""
+            rest = {side: row[side][len(prompt) :].lstrip() for side in ("chosen", "rejected")}
+            row = row | rest | {"prompt": prompt}
+            self._remarks[
+                "the prompt of {} is taken to be the words with which both sides begin; "
+                "if a column holds it, give --column prompt=THEIRS"
+            ].add(self._row)
+        chosen, rejected = (self._conversation(row, side) for side in ("chosen", "rejected"))
+        ours = (
+            "context" not in self.at and {"pair_id", "flawed_round", "failure_type"} <= row.keys()
         )
-    context = fields["context"] or ""
-    label = Label(fields["verdict"], fields["flawed_round"], fields["failure_type"])
-    item_id = fields["pair_id"] or digest([context, a, b])[:16]
-    details = {name: fields[name] for name in _COLUMNS[_COLUMNS.index("user_behavior") :]}
-    return Item(item_id, (a, b), label, context, fields["domain"] or DEFAULT_DOMAIN, **details)
-
-
-def _conversation(cell: Any, name: str) -> list[Message]:
-    if isinstance(cell, str):
-        try:
-            cell = parse_json(cell)
-        except json.JSONDecodeError as error:
-            raise InputError(f"{name} is not a JSON list of messages ({error.msg})") from None
-    if not isinstance(cell, list | tuple | np.ndarray) or not len(cell):
-        raise InputError(f"{name} must be a list of messages, each with a role and content")
-    messages = []
-    for number, (message, role) in enumerate(zip(cell, cycle(("user", "assistant"))), 1):
-        fields = message if isinstance(message, Mapping) else {}
-        if "role" not in fields or "content" not in fields:
-            fields = {name_key(key): value for key, value in fields.items()}
-        content = fields.get("content")
-        if not isinstance(content, str):
-            raise InputError(f"message {number} of {name} needs text as its content")
-        if str(fields.get("role")).strip().lower() != role:
-            raise InputError(
-                f"message {number} of {name} has role {fields.get('role')!r:.40}, not {role!r}; "
-                "a conversation alternates user and assistant"
+        if (
+            ours
+            and chosen[0] == rejected[0]
+            and chosen[0]["role"] == "system"
+            and is_plain(chosen[1:])
+        ):
+            # A release's `preference` config gives the document as a system message.
+            row, chosen, rejected = (
+                row | {"context": chosen[0]["content"]},
+                chosen[1:],
+                rejected[1:],
             )
-        if not is_encodable(content):
-            raise InputError(f"{name} holds half of a Unicode surrogate pair")
-        messages.append(Message(role=role, content=content))
-    if len(messages) % 2:
-        raise InputError(f"{name} ends with a user message that has no answer")
-    return messages
+        # Neither the order nor the derived id may tell which was chosen.
+        if digest([chosen, rejected]) <= digest([rejected, chosen]):
+            return self._item(row | {"verdict": "A"}, [chosen, rejected])
+        return self._item(row | {"verdict": "B"}, [rejected, chosen])
+
+    def _conversation(self, row: Row, side: str) -> Conversation:
+        """A side, with the prompt before it or the reply after it where it lacks them."""
+        cell = row[side]
+        if "prompt" in row and not opens_round(cell):
+            prompt = (
+                [(self.at.get("prompt", side), row["prompt"], "user")]
+                if not is_blank(row["prompt"])
+                else []
+            )
+            said = self._logs.read(*prompt, (self.at[side], cell, "assistant"))
+        else:
+            said = self._logs.read((self.at[side], cell, None))
+            if not said:
+                raise InputError(f"{self.at[side]} holds no message")
+            if side == "messages" and "completion" in row and said[-1]["role"] != "assistant":
+                said += self._logs.read((self.at["completion"], row["completion"], "assistant"))
+            elif (other := "completion" if side == "messages" else "prompt") in row:
+                self._check_contained(row, other, said)
+        return self._preamble(row, said) + said
+
+    def _check_contained(self, row: Row, ours: str, said: Conversation) -> None:
+        for message in ConversationReader().read((self.at[ours], row[ours], "user")):
+            if not any(message["content"].strip() in other["content"] for other in said):
+                remark = f"in {{}}, the {ours} is not part of the conversation, and is left out"
+                self._remarks[remark].add(self._row)
+                return
+
+    def _preamble(self, row: Row, said: Conversation) -> Conversation:
+        """The system prompt and the tools on offer, where they have columns of their own."""
+        found = (
+            self._logs.read((self.at["system"], row["system"], "system")) if "system" in row else []
+        )
+        if "tools" in row and str(row["tools"]) != "[]":
+            found.append(self._logs.offer(row["tools"]))
+        return [message for message in found if message not in said]
+
+    def _item(self, row: Row, sides: list[Conversation]) -> Item:
+        item = Item(
+            item_id=row.get("pair_id") or "",
+            conversations=tuple(sides),
+            label=self._label(row, sides),
+            context=self._prose(row.get("context")) or "",
+            reference=self._prose(row.get("reference")),
+            domain=row.get("domain", DEFAULT_DOMAIN),
+            edits=self._logs.text(row["edits"]) if "edits" in row else None,
+            **{name: row.get(name) for name in ("document_id", "user_behavior", *DETAILS)},
+        )
+        if item.is_pair and row.get("n_rounds", item.n_rounds) != item.n_rounds:
+            raise InputError(f"n_rounds is {row['n_rounds']}, but there are {item.n_rounds} rounds")
+        return item
+
+    def _label(self, row: Row, sides: list[Conversation]) -> Label:
+        where, how = row.get("flawed_round"), row.get("failure_type")
+        if len(sides) == 1:
+            if name_key(how) in ("none", "na"):
+                how = None
+            if row.get("passed") and (where or how):
+                raise InputError("it passed, yet has a flawed_round or failure_type")
+            where = None if row.get("passed") else where
+            flawed, whose = sides[0], "the conversation"
+            passed = row.get("passed", False if where or how else None)
+            label = Label(passed=passed, flawed_round=where, failure_type=how)
+        elif row.get("verdict") == "tie":
+            self._remarks["a tie names no better side, so there is no label in {}"].add(self._row)
+            return Label()
+        else:
+            if "verdict" not in row and (where is not None or how):
+                raise InputError("verdict is empty, so the flaw is in neither conversation")
+            flawed, whose = sides[row.get("verdict") == "A"], "the worse conversation"
+            label = Label(verdict=row.get("verdict"), flawed_round=where, failure_type=how)
+        if where is not None and where not in range(1, (last := count_rounds(flawed)) + 1):
+            raise InputError(f"flawed_round is {where}, but {whose} has rounds 1 to {last}")
+        return label
+
+    def _prose(self, cell: Any) -> str | None:
+        """A document or reference. Retrieved passages come as a list."""
+        if cell is None:
+            return None
+        return "\n\n".join(map(self._logs.text, cell if is_list(cell) else [cell]))
+
+
+def _answers(cell: Any) -> list[Any]:
+    several = is_list(cell) and all(isinstance(answer, str) for answer in cell)
+    return list(cell) if several and not holds_messages(cell) else [cell]
+
+
+def _by_conversation(table: Table) -> Table:
+    """From a row for each message, as a database exports them, to a row for each conversation."""
+    if "role" not in table or "content" not in table or "messages" in table:
+        return table
+    key = table.first_of(*_LOG_IDS, "conversation", "dialogue", "pair_id", "item_id")
+    if not key and 0 < len(table.coded("id").names) < len(table):  # so not the messages' own ids
+        key = "id"
+    rows: dict[str | None, list[int]] = {}
+    for row, name in enumerate(table.names(key or _LOG_IDS[0], required=bool(key)).to_pylist()):
+        rows.setdefault(name, []).append(row)
+    said = {field: table.values(field) for field in table.headers}
+    columns: dict[str, list[Any]] = {
+        "pair_id": list(rows),
+        "messages": [
+            [
+                {field: cells[row] for field, cells in said.items() if not is_blank(cells[row])}
+                for row in group
+            ]
+            for group in rows.values()
+        ],
+    }
+    used = set(map(name_key, (*_MESSAGE_FIELDS, key, "id", "pair_id")))
+    for header, cells in said.items():
+        if name_key(header) not in used:
+            filled = (
+                [cells[r] for r in group if not is_blank(cells[r])] for group in rows.values()
+            )
+            columns[header] = [values[-1] if values else None for values in filled]
+    note = f"{table.name} has no column {_LOG_IDS[0]}, so it is read as one conversation."
+    return table.regrouped(columns, [group[0] for group in rows.values()], () if key else (note,))

@@ -1,11 +1,12 @@
 """A SOURCE: `starter`, a file, a run or release folder, upstream's folder, or a Hub id."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import orjson
 import pyarrow as pa
@@ -15,14 +16,9 @@ from rankjudge.core.errors import InputError, explain
 from rankjudge.core.records import Item
 from rankjudge.readers.audit_labels import AUDIT_COLUMN, AUDIT_FILE, merge_labels, read_labels
 from rankjudge.readers.files import read_text
-from rankjudge.readers.hub import card_configs, data_files, hub_dataset
-from rankjudge.readers.items import (
-    PAIR_HEADERS,
-    collect_items,
-    holds_pairs,
-    read_items,
-    with_type_names,
-)
+from rankjudge.readers.hub import card_configs, chosen_split, data_files, hub_dataset
+from rankjudge.readers.item_columns import holds_items
+from rankjudge.readers.items import ITEM_HEADERS, Collected, collect_items, with_type_names
 from rankjudge.readers.match_columns import MATCH_HEADERS
 from rankjudge.readers.matchset import MatchSet, collect_matches
 from rankjudge.readers.runs import TABLES, RunFolder
@@ -34,7 +30,7 @@ if TYPE_CHECKING:
 
 RELEASE_FORMAT = 1
 STARTER_FOLDER = Path(__file__).parents[1] / "starter"
-_HEADERS = (*MATCH_HEADERS, *PAIR_HEADERS)
+_HEADERS = (*MATCH_HEADERS, *ITEM_HEADERS)
 
 
 @dataclass(frozen=True)
@@ -43,31 +39,48 @@ class Source:
 
     name: str  # short, and usable as a folder name
     given: str  # as the user wrote it, for messages
-    files: dict[str, list[Path]]  # by table; a lone file is listed under each that it may be
-    folder: Path | None = None
+    files: dict[str, list[Path]]  # by table; loose files are listed under each that they may be
+    folder: Path | None = None  # None for loose files: one file, or a split of a Hub dataset
     is_run: bool = False
     record: dict[str, Any] = field(default_factory=dict)  # run.json or manifest.json
+    columns: Mapping[str, str] = field(default_factory=dict)  # our names to theirs
 
     def tables(self, name: str) -> list[Table]:
         """The files of `pairs`, `matches` or `verification`, with every column that they have."""
         if self.folder is None:
-            pairs_only = holds_pairs(self._lone_table) and "judge" not in self._lone_table
-            wanted = name in self.files and not (name == "matches" and pairs_only)
-            return [self._lone_table] if wanted else []
+            first = self._loose[0]
+            items_only = name == "matches" and "judge" not in first and holds_items(first)
+            return self._loose if name in self.files and not items_only else []
+        # Runs and releases have our names, and may be given beside a file that has others.
+        columns = {} if self.record or name == "verification" else self.columns
         return [
-            read_table(path, _HEADERS, name=str(self.given / path.relative_to(self.folder)))
+            read_table(
+                path,
+                _HEADERS,
+                name=str(self.given / path.relative_to(self.folder)),
+                columns=columns,
+                strict=False,
+            )
             for path in self.files[name]
         ]
 
     @cached_property
-    def pairs(self) -> list[Item]:
-        return [item for item in self.items if item.is_pair]
-
-    @cached_property
-    def items(self) -> list[Item]:
+    def collected(self) -> Collected:
+        """The items, with the reader's notes and each item's place."""
         if not (tables := self.tables("pairs")):
             raise InputError(f"{self.given} has no pairs; `rankjudge build` makes them.")
-        return with_type_names(collect_items(tables), self._recorded_taxonomy.type_names)
+        found = collect_items(tables, stored=bool(self.record))
+        return found._replace(
+            items=with_type_names(found.items, self._recorded_taxonomy.type_names)
+        )
+
+    @property
+    def items(self) -> list[Item]:
+        return self.collected.items
+
+    @cached_property
+    def pairs(self) -> list[Item]:
+        return [item for item in self.items if item.is_pair]
 
     @cached_property
     def matches(self) -> MatchSet | None:
@@ -80,7 +93,7 @@ class Source:
     def labels(self) -> dict[str, str]:
         """Audit labels by pair id, read afresh: a run's `audit.csv`, or the pairs' own column."""
         if self.folder is None:
-            return read_labels(self._lone_table) if AUDIT_COLUMN in self._lone_table else {}
+            return merge_labels(read_labels(t) for t in self._loose if AUDIT_COLUMN in t)
         if "content_hash" not in self.record and (self.folder / AUDIT_FILE).exists():
             return read_labels(self.folder / AUDIT_FILE)
         return merge_labels(
@@ -105,7 +118,7 @@ class Source:
 
     @property
     def has_pairs(self) -> bool:
-        return self._has("pairs") if self.folder else holds_pairs(self._lone_table)
+        return self._has("pairs") if self.folder else holds_items(self._loose[0])
 
     @property
     def has_matches(self) -> bool:
@@ -120,8 +133,13 @@ class Source:
         return not all(map(is_empty_parquet, self.files[name]))
 
     @cached_property
-    def _lone_table(self) -> Table:
-        return read_table(self.files["pairs"][0], _HEADERS, name=self.given)
+    def _loose(self) -> list[Table]:
+        paths = self.files["pairs"]
+        names = [f"{self.given}, {path.name}" for path in paths] if paths[1:] else [self.given]
+        return [
+            read_table(path, _HEADERS, name=name, columns=self.columns)
+            for path, name in zip(paths, names, strict=True)
+        ]
 
     @cached_property
     def _recorded_taxonomy(self) -> "Taxonomy":
@@ -136,10 +154,23 @@ class Source:
             raise InputError(f"The taxonomy in {self.given}: {explain(error)}") from error
 
 
-def open_source(source: str | PathLike[str] | Source) -> Source:
-    """Find what `source` names. A local path wins over a Hub id; `./starter` is a local path."""
-    if isinstance(source, Source):
-        return source
+class Items(NamedTuple):
+    items: list[Item]
+    taxonomy: "Taxonomy"  # covers every failure type among them
+    source: Source | None  # None for a table in memory
+    notes: list[str]  # for the user: what was left out, or read under another name
+
+
+def open_source(
+    source: str | PathLike[str] | Source, columns: Mapping[str, str] | None = None
+) -> Source:
+    """Find what `source` names. `columns` maps our column names to the source's own."""
+    found = source if isinstance(source, Source) else _find(source)
+    return replace(found, columns=dict(columns)) if columns else found
+
+
+def _find(source: str | PathLike[str]) -> Source:
+    """A local path wins over a Hub id; `./starter` is a local path."""
     if not isinstance(source, str):
         source = Path(source)
     given, path = str(source), local_path(source)
@@ -157,13 +188,16 @@ def open_source(source: str | PathLike[str] | Source) -> Source:
     if path.exists():
         return Source(_folder_name(path.stem), given, {"pairs": [path], "matches": [path]})
     dataset = hub_dataset(source)
-    if dataset.config:
-        raise InputError(f"Give {dataset.repo} without a config; its tables are found by name.")
-    card = dataset.download(["README.md", "manifest.json"])
-    _manifest(card, given)
-    patterns = [pattern for found in _table_patterns(card).values() for pattern in found]
-    folder = dataset.download(["README.md", "manifest.json", *patterns])
-    return _open_folder(folder, given.split("/", 1)[1], given, writable=False)
+    name = given.split("/", 1)[1]
+    if not dataset.config:
+        card = dataset.download(["README.md", "manifest.json"])
+        _manifest(card, given)
+        patterns = [pattern for found in _table_patterns(card).values() for pattern in found]
+        folder = dataset.download(["README.md", "manifest.json", *patterns])
+        if data_files(folder, patterns):
+            return _open_folder(folder, name, given, writable=False)
+    files = chosen_split(dataset)
+    return Source(_folder_name(name), given, {"pairs": files, "matches": files})
 
 
 def is_source(given: object) -> bool:
@@ -171,16 +205,20 @@ def is_source(given: object) -> bool:
 
 
 def open_items(
-    given: Any, taxonomy: str | Path | None = None
-) -> tuple[list[Item], "Taxonomy", Source | None]:
-    """The pairs of a SOURCE or a table in memory, a taxonomy that covers them, and the source."""
+    given: Any, taxonomy: str | Path | None = None, columns: Mapping[str, str] | None = None
+) -> Items:
+    """The items of a SOURCE or of a table in memory."""
     from rankjudge.readers.taxonomy_files import chosen_taxonomy
 
-    source = open_source(given) if is_source(given) else None
-    pairs = source.items if source else read_items(given)
+    source = open_source(given, columns) if is_source(given) else None
+    found = (
+        source.collected
+        if source
+        else collect_items([read_table(given, ITEM_HEADERS, columns=columns)])
+    )
     types = chosen_taxonomy(taxonomy, source.taxonomy if source else None)
-    pairs = with_type_names(pairs, types.type_names)
-    return pairs, types.covering(pair.label.failure_type for pair in pairs), source
+    items = with_type_names(found.items, types.type_names)
+    return Items(items, types.covering(i.label.failure_type for i in items), source, found.notes)
 
 
 def _open_folder(folder: Path, name: str, given: str, *, writable: bool) -> Source:

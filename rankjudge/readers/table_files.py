@@ -40,6 +40,7 @@ class Columns:
     lines: Sequence[int] | NDArray[np.int64] | None = None  # None where rows are not lines
     decimal_comma: bool = False
     notes: tuple[str, ...] = ()
+    ignored: frozenset[str] = frozenset()  # our columns that the user asked us not to look for
 
 
 def local_path(source: str | Path) -> Path:
@@ -156,7 +157,8 @@ def _from_json(text: str, name: str) -> Columns:
     else:
         if isinstance(whole, dict) and len(whole) == 1:
             (wrapped,) = whole.values()  # as in {"data": [...]}
-            if isinstance(wrapped, list) and all(isinstance(row, dict) for row in wrapped):
+            is_rows = isinstance(wrapped, list) and all(isinstance(row, dict) for row in wrapped)
+            if is_rows and not _is_conversation(wrapped):
                 whole = wrapped
         if isinstance(whole, dict) and (columns := _by_column(whole)):
             return columns
@@ -172,11 +174,20 @@ def _from_json(text: str, name: str) -> Columns:
     return from_rows(rows, name, lines)
 
 
+def _is_conversation(cell: Any) -> bool:
+    """In a file of one row, a list of messages is a cell, and neither rows nor a column."""
+    first = cell[0] if isinstance(cell, list) and cell and isinstance(cell[0], dict) else {}
+    spoken = first.keys() & {"role", "from", "lc"} or first.get("type") in ("system", "human")
+    return bool(spoken) and "conversation_id" not in first
+
+
 def _by_column(whole: dict[str, Any]) -> Columns | None:
     """An object of columns, each a list or, as pandas writes them, an object keyed by row."""
     columns = list(whole.values())
     if all(isinstance(c, dict) and c.keys() == columns[0].keys() for c in columns):
         return Columns([(h, [c[row] for row in columns[0]]) for h, c in whole.items()])
+    if any(map(_is_conversation, columns)):
+        return None
     if all(isinstance(c, list) and len(c) == len(columns[0]) for c in columns):
         return Columns(list(whole.items()))
     return None
@@ -207,7 +218,7 @@ def _from_workbook(path: Path, name: str, expected: set[str]) -> Columns:
         raise InputError(f"{name} is empty.")
     title, above, header = max(headers, key=lambda h: len(set(map(name_key, h[2])) & expected))
     rows = {
-        line: [None if cell == "" else cell for cell in row]
+        line: list(map(_workbook_cell, row))
         for line, row in enumerate(sheets[title][above + 1 :], above + 2)
         if any(str(cell).strip() for cell in row)
     }
@@ -215,6 +226,13 @@ def _from_workbook(path: Path, name: str, expected: set[str]) -> Columns:
     note = f"{name}: only the sheet {title!r} was read, from its header in row {above + 1}."
     skipped = headers[0][:2] != (title, above) or headers[-1][0] != title
     return Columns(cells, list(rows), notes=(note,) if skipped else ())
+
+
+def _workbook_cell(cell: Any) -> Any:
+    """Excel stores every number as a float. One too large to be exact stays so, to be refused."""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        return int(cell)
+    return None if cell == "" else str(cell) if hasattr(cell, "isoformat") else cell
 
 
 def _from_csv(text: str, name: str, expected: set[str]) -> Columns:

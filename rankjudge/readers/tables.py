@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import is_dataclass, replace
 from difflib import get_close_matches
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -39,7 +40,7 @@ class Table:
         self.name = name
         self.notes = columns.notes
         self.headers = [header.strip() for header, _ in columns.cells if header.strip()]
-        self.ignored: set[str] = set()  # our columns that the user asked us not to look for
+        self.ignored = columns.ignored
         self._columns = columns
         self._found: dict[str, list[Any]] = {}
         for header, column in columns.cells:
@@ -74,7 +75,7 @@ class Table:
         for column in filter(self.__contains__, columns):
             objects = [cell if isinstance(cell, dict) else {} for cell in self.values(column)]
             added += [(f"{column}.{h}", cell) for h, cell in from_rows(objects, self.name).cells]
-        return Table(self.name, replace(self._columns, cells=[*self._columns.cells, *added]))
+        return self._with(cells=[*self._columns.cells, *added])
 
     def renamed(self, columns: Mapping[str, str], *, strict: bool = True) -> "Table":
         """This table with each of their columns under our name. `columns` maps ours to theirs.
@@ -93,10 +94,8 @@ class Table:
                 continue
             replaced |= {name_key(ours), name_key(theirs)}
         kept = [cell for cell in self._columns.cells if name_key(cell[0]) not in replaced]
-        chosen = replace(self._columns, cells=[*added, *kept], notes=(*self.notes, *notes))
-        table = Table(self.name, chosen)
-        table.ignored = {name_key(ours) for ours, theirs in columns.items() if not theirs}
-        return table
+        ignored = frozenset(name_key(ours) for ours, theirs in columns.items() if not theirs)
+        return self._with(cells=[*added, *kept], notes=(*self.notes, *notes), ignored=ignored)
 
     def _field(self, path: str) -> Any:
         if path in self:
@@ -106,6 +105,29 @@ class Table:
             return None
         found = [_inner(cell, key) for cell in _as_list(outer)]
         return found if any(cell is not None for cell in found) else None
+
+    def regrouped(
+        self, columns: dict[str, Any], rows: list[int], notes: tuple[str, ...]
+    ) -> "Table":
+        """Other cells, each row of which began at one of this table's `rows`."""
+        lines = self._columns.lines
+        return self._with(
+            cells=list(columns.items()),
+            lines=None if lines is None else [lines[row] for row in rows],
+            notes=(*self.notes, *notes),
+        )
+
+    def _with(self, **changes: Any) -> "Table":
+        return Table(self.name, replace(self._columns, **changes))
+
+    def sample(self, column: str) -> list[Any]:
+        """The first few cells that hold anything."""
+        for raw in self._found.get(name_key(column), ()):
+            for start in range(0, len(raw), 200):
+                filled = (cell for cell in _as_list(raw[start : start + 200]) if not is_blank(cell))
+                if found := list(islice(filled, 5)):
+                    return found
+        return []
 
     def is_arrow(self, column: str) -> bool:
         return isinstance(self._raw(column), pa.Array | pa.ChunkedArray)
@@ -142,6 +164,10 @@ class Table:
     def choices(self, column: str, options: Mapping[str, Any], *, strict: bool = True) -> pa.Array:
         """`options` maps lower-case spellings to values."""
         return self._read(column, lambda raw: cells.choices(raw, options, strict=strict))
+
+    def verdicts(self, column: str, *, strict: bool = True) -> pa.Array:
+        """`A`, `B` or `tie`, from spellings such as `A>B`, `model_a`, or 1 and 2."""
+        return self._read(column, lambda raw: cells.verdicts(raw, strict=strict))
 
     def flags(self, column: str) -> pa.Array:
         return self.choices(column, cells.FLAGS)
@@ -226,8 +252,20 @@ def _unknown_column(ours: str, theirs: str, expected: Collection[str]) -> str:
 
 def _as_list(column: Any) -> list[Any]:
     if isinstance(column, pa.Array | pa.ChunkedArray):
-        return list(column.to_pylist())
+        rows = column.to_pylist()
+        holds_json = "arrow.json" in str(column.type)
+        return [_decoded(cell, column.type) for cell in rows] if holds_json else list(rows)
     return [None if is_missing(cell) else cell for cell in column]
+
+
+def _decoded(cell: Any, kind: pa.DataType) -> Any:
+    """`datasets` keeps values of mixed types, such as a message's content, as JSON text."""
+    if cell is not None and isinstance(kind, pa.JsonType):
+        with suppress(ValueError):
+            return parse_json(cell)
+    if isinstance(cell, dict):
+        return {key: _decoded(inner, kind.field(key).type) for key, inner in cell.items()}
+    return [_decoded(inner, kind.value_type) for inner in cell] if isinstance(cell, list) else cell
 
 
 def _inner(cell: Any, key: str) -> Any:
@@ -277,3 +315,7 @@ def is_missing(cell: Any) -> bool:
     if isinstance(cell, float):
         return cell != cell
     return cell is None or type(cell).__name__ in ("NAType", "NaTType")
+
+
+def is_blank(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, str | list | tuple | np.ndarray) and not len(cell))

@@ -68,7 +68,7 @@ def test_a_file_is_pairs_or_matches():
     matches = open_source(write("m.csv", "judge,pair_id,correct\na,1,1\n"))
     assert (matches.matches.table.num_rows, matches.verification) == (1, None)
     assert matches.taxonomy == default_taxonomy()
-    with pytest.raises(InputError, match="no column conversation_a"):
+    with pytest.raises(InputError, match="needs a column messages, or conversation_a"):
         _ = matches.pairs
 
 

@@ -27,7 +27,7 @@ from rankjudge.readers.sources import open_items
 
 class PairProbes:
     def __init__(self, source: Any, judge: JudgeLike, limit: int | None, seed: int) -> None:
-        pairs, taxonomy, self._source = open_items(source)
+        pairs, taxonomy, self._source, _ = open_items(source)
         (named,) = resolve_judges([judge], {})
         self.name, self.judge = named.label, _in_both_orders(named)
         self.notes: list[str] = []
