@@ -16,6 +16,7 @@ class Kind:
     key_variable: str | None = None
     needs_prices: bool = False  # it charges, and its replies do not say how much
     writes: bool = True  # it answers a prompt with text
+    answerer: str = "rankjudge.judging.kinds.prompted:PromptedModel"  # how it judges
 
 
 _SERVICE = "rankjudge.models.service:ServiceBackend"
@@ -56,8 +57,20 @@ BACKENDS = {
         width=256,
         live=False,
         writes=False,
+        answerer="rankjudge.judging.kinds.reward:RewardModel",
     ),
     "batch": Kind("batch:ID", width=256, live=False),
-    "baseline": Kind("baseline:random|first|longer", width=1, live=False, writes=False),
-    "python": Kind("a Python function", width=1, writes=False),  # which may not be thread-safe
+    "baseline": Kind(
+        "baseline:random|first|longer",
+        width=1,
+        live=False,
+        writes=False,
+        answerer="rankjudge.judging.kinds.baseline:Baseline",
+    ),
+    "python": Kind(
+        "python:FILE.py:NAME",
+        width=1,  # a function may not be thread-safe
+        writes=False,
+        answerer="rankjudge.judging.kinds.function:Function",
+    ),
 }

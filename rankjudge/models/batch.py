@@ -53,12 +53,6 @@ class BatchFolder:
         self._unclaimed.discard(key)
         return is_new
 
-    def reconsider(self, key: str, request: Request, store: Store) -> None:
-        """Results come in before their requests are known, and `request` may accept a failure."""
-        if key in self.failures and self.failures[key].to(request).answered:
-            store.add([(key, self.failures.pop(key).to(request))])
-            self._unclaimed.add(key)
-
     def take_in(self, store: Store) -> None:
         """Store every result in the folder, whether or not this run will ask for it."""
         files = [path for path in self._root.rglob("[!.]*") if path.is_file()]
@@ -78,11 +72,12 @@ class BatchFolder:
                 continue
             if store.answer(key):
                 continue
-            if (reply := _reply(row)).answered:
-                self._unclaimed.add(key)
-            else:
+            reply = _reply(row)
+            if not (reply.answered or reply.cut):
                 self.failures[key] = reply
             if reply.answered or not store.has_failure(key, reply):
+                if reply.answered or reply.cut:
+                    self._unclaimed.add(key)
                 yield key, reply
 
     def write_requests(self, store: Store) -> None:
@@ -115,7 +110,7 @@ class BatchFolder:
         """Another judge's file gives up what is answered or filed anew, lest it be paid twice."""
         lines = path.read_bytes().splitlines(keepends=True)
         keys = (found[1].decode() if (found := _OWN_ID.match(line)) else "" for line in lines)
-        kept = list(compress(lines, (not (k in self._wanted or store.answer(k)) for k in keys)))
+        kept = list(compress(lines, (not (k in self._wanted or store.final(k)) for k in keys)))
         if lines and not kept:
             path.unlink()
         elif len(kept) < len(lines):

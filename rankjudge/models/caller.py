@@ -14,19 +14,19 @@ from typing import Self
 from rankjudge.core.errors import InputError
 from rankjudge.models.batch import BatchFolder
 from rankjudge.models.budget import Budget
-from rankjudge.models.chat import Backend, CallFailed, Deferred, Halt, Reply, Request
+from rankjudge.models.chat import EMPTY, Backend, CallFailed, Deferred, Halt, Reply, Request
 from rankjudge.models.credentials import credentials
 from rankjudge.models.report import CallReport, Plan, assumed_reply_tokens
 from rankjudge.models.retries import Retrying
 from rankjudge.models.slots import Slots
 from rankjudge.models.spec import Model
-from rankjudge.models.store import Store, has_answers_from, request_key, sole_use
+from rankjudge.models.store import Store, has_answers_from, request_keys, sole_use
 from rankjudge.models.tokens import estimate_prompt
 
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Lane:
     """What is worked out once for each model."""
 
@@ -35,6 +35,7 @@ class _Lane:
     is_service: bool
     own_slots: asyncio.Semaphore
     endpoint_slots: asyncio.Semaphore
+    other_limits: dict[str, int | None] | None = None  # `max_tokens` in the store, by identity
 
 
 class Caller:
@@ -115,9 +116,9 @@ class Caller:
     async def ask(self, model: Model, request: Request, *, backend: Backend | None = None) -> Reply:
         """The model's reply, which is in the store by then. Raises `Deferred` if there is none."""
         lane = self._lane(model)
-        key = request_key(lane.identity, request)
+        [key] = request_keys([lane.identity], request)
         try:
-            return model.priced(await self._reply(lane, key, request, backend))
+            return model.priced(await self._reply(lane, key, request, backend)).to(request)
         except Deferred:
             self._deferred += 1
             raise
@@ -129,13 +130,20 @@ class Caller:
             raise CallFailed(f"{model.label}: {reply.error}")
         return reply
 
+    def stored(self, model: Model, request: Request) -> Reply | None:
+        """The final reply, if the store has one. It never calls."""
+        lane = self._lane(model)
+        [key] = request_keys([lane.identity], request)
+        if reply := self._store.final(key) or self._whole(lane, request):
+            self._reused += 1
+            return model.priced(reply).to(request)
+        return None
+
     async def _reply(
         self, lane: _Lane, key: str, request: Request, backend: Backend | None
     ) -> Reply:
         model, batch = lane.model, self._batch
-        if batch and request.keep_cut:
-            batch.reconsider(key, request, self._store)
-        if reply := self._store.answer(key) or self._failures.get(key):
+        if reply := self._store.final(key) or self._failures.get(key) or self._whole(lane, request):
             if batch and batch.claim(key) and not self._dry_run:
                 self._count(model, reply)
             else:
@@ -165,6 +173,22 @@ class Caller:
         self._reused += shared
         return reply
 
+    def _whole(self, lane: _Lane, request: Request) -> Reply | None:
+        """An answer that was given under another `max_tokens`, and that no limit touched."""
+        model = lane.model
+        if model.kind.fingerprint:
+            return None  # `local:` squeezes a reply into its limit instead of cutting it
+        if lane.other_limits is None:
+            unlimited = model.with_limit(None).identity()
+            others = self._store.limits(unlimited) - {model.max_tokens}
+            lane.other_limits = {model.with_limit(limit).identity(): limit for limit in others}
+            self._store.note_limit(unlimited, model.max_tokens)
+        if not lane.other_limits:
+            return None
+        keys = request_keys(lane.other_limits, request)
+        limits = dict(zip(keys, lane.other_limits.values(), strict=True))
+        return self._store.whole_answer(limits, model.max_tokens)
+
     async def _call(self, lane: _Lane, key: str, request: Request, given: Backend | None) -> Reply:
         model = lane.model
 
@@ -176,12 +200,17 @@ class Caller:
 
         try:
             async with lane.own_slots, lane.endpoint_slots:
-                if self._budget and lane.is_service:
-                    reply = await self._budget.spend(model, request, complete)
-                else:
-                    reply = await complete()
-                self._count(model, reply)
-                self._save(key, model, reply)
+                for _ in range(2):  # an empty reply is billed, so each try is counted and stored
+                    if self._budget and lane.is_service:
+                        reply = await self._budget.spend(model, request, complete)
+                    else:
+                        reply = await complete()
+                    self._count(model, reply)
+                    self._save(key, model, reply)
+                    if reply.error != EMPTY:
+                        break
+            if not reply.answered:
+                self._failures[key] = reply
             return reply
         except Halt as halt:
             self._stop(f"{model.label}: {halt}")
@@ -225,8 +254,6 @@ class Caller:
         self._stopping.set()
 
     def _save(self, key: str, model: Model, reply: Reply) -> None:
-        if not reply.answered:
-            self._failures[key] = reply
         for _ in range(2):
             try:
                 return self._store.add([(key, reply)], model.public_model)

@@ -6,6 +6,8 @@ from typing import Any, Literal, Protocol
 from rankjudge.core.conversations import Message
 from rankjudge.core.text import encodable
 
+EMPTY = "the reply is empty"
+
 
 @dataclass(frozen=True)
 class Request:
@@ -15,7 +17,7 @@ class Request:
     schema: dict[str, Any] | None = None  # a strict JSON schema for the reply
     attempt: int = 0  # a new number asks the same question afresh
     stage: str = "requests"  # `batch:` writes each stage to its own files
-    keep_cut: bool = False  # a reply that the token limit cuts short is final, not a failure
+    keep_cut: bool = False  # a reply that the token limit cuts short is an answer
     apart: str | None = None  # `batch:` never puts two requests that share this in one file
 
 
@@ -40,7 +42,7 @@ class Reply:
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     cost_usd: float | None = None
-    cut: bool = False  # the token limit ended it
+    cut: bool = False  # the token limit ended it, and only a new limit asks again
 
     def __post_init__(self) -> None:
         for name in ("text", "reasoning", "error"):
@@ -49,7 +51,7 @@ class Reply:
 
     @property
     def answered(self) -> bool:
-        """Whether this is the model's last word. Other replies are asked again by a rerun."""
+        """Whether the model had its whole say. A rerun asks again for others, unless `cut`."""
         return self.outcome in ("complete", "refused")
 
     def to(self, request: Request) -> "Reply":
@@ -57,9 +59,25 @@ class Reply:
         kept = request.keep_cut and self.cut and self.text.strip()
         return replace(self, outcome="complete", error=None) if kept else self
 
+    def unless_empty(self) -> "Reply":
+        """For a service, whose silence may be its own fault and not the model's answer."""
+        if self.outcome != "complete" or self.text.strip():
+            return self
+        if self.reasoning and self.reasoning.strip():
+            # vLLM and Ollama file the answer there when the model never closes its thoughts.
+            return replace(self, text=self.reasoning, reasoning=None)
+        return replace(self, outcome="error", error=EMPTY)
+
+    def to_cut_prompt(self) -> "Reply":
+        cause = (
+            f"the server cut the prompt to {self.prompt_tokens} tokens; raise its context length "
+            "(for Ollama, OLLAMA_CONTEXT_LENGTH), or name the model as ollama:ID"
+        )
+        return replace(self, outcome="truncated", error=cause, cut=False)
+
 
 class CallFailed(Exception):
-    """The service failed or the reply was cut off. A rerun asks again."""
+    """The service failed, or the reply was cut off."""
 
 
 def without_system_role(messages: list[Message]) -> list[Message]:

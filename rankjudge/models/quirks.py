@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rankjudge.core.text import digest
-from rankjudge.models.chat import Reply, Request, without_system_role
-from rankjudge.models.tokens import fewest_prompt_tokens
+from rankjudge.models.chat import Request, without_system_role
 
 logger = logging.getLogger(__name__)
 
@@ -124,17 +123,3 @@ class Quirks:
                     self.tell(quirk.notice)
                 self._known.add(quirk)
                 return
-
-
-def prompt_was_cut(request: Request, reply: Reply, response: Body) -> bool:
-    """Ollama cuts a long prompt to its context and says so only in the token count.
-
-    Other servers give low counts for other reasons, such as leaving cached tokens out, so theirs
-    must also look like a context size.
-    """
-    count = reply.prompt_tokens
-    if not count:
-        return False
-    like_a_context = count > 500 and min(count % 512, -count % 512) <= 8
-    suspect = like_a_context or response.get("system_fingerprint") == "fp_ollama"
-    return suspect and count < fewest_prompt_tokens(request)

@@ -18,9 +18,10 @@ import truststore
 
 from rankjudge.core.text import name_key
 from rankjudge.models.chat import Halt, Reply, Request, Transient
+from rankjudge.models.context import ContextWatch
 from rankjudge.models.credentials import credentials, key_variable
 from rankjudge.models.names import model_key
-from rankjudge.models.quirks import Quirks, prompt_was_cut
+from rankjudge.models.quirks import Quirks
 from rankjudge.models.spec import Model
 from rankjudge.models.wire import ServiceError, read_response, request_body
 
@@ -45,6 +46,7 @@ class ServiceBackend:
         self._model = model
         self._credentials = credentials(model)
         self._quirks = Quirks(model.public_model)
+        self._watch = ContextWatch(model.max_tokens, self._count)
         self._reached = False
         url = urlsplit(self._credentials.url)
         tls = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if url.scheme == "https" else None
@@ -84,7 +86,7 @@ class ServiceBackend:
         while True:
             status, headers, response = await self._post(body)
             try:
-                return self._checked(request, read_response(status, response), response)
+                return await self._checked(request, read_response(status, response), response)
             except ServiceError as error:
                 if error.status in (400, 404, 422, 500):
                     self._quirks.learn(body, error.detail)
@@ -125,15 +127,22 @@ class ServiceBackend:
         except ValueError:
             return response.status, response.headers, text
 
-    def _checked(self, request: Request, reply: Reply, response: Any) -> Reply:
-        if self._model.backend == "server":
-            self._check_name(response.get("model"))
-        if self._model.backend == "server" and prompt_was_cut(request, reply, response):
-            cause = (
-                f"the server cut the prompt to {reply.prompt_tokens} tokens; raise its context "
-                "length (for Ollama, OLLAMA_CONTEXT_LENGTH)"
+    async def _count(self, request: Request) -> int | None:
+        """How many tokens of this prompt the server reads."""
+        model = self._model.with_limit(1)
+        try:
+            status, _, response = await self._post(
+                self._quirks.suit(request_body(model, request), looseness=2)
             )
-            reply = replace(reply, outcome="truncated", error=cause)
+            return read_response(status, response).prompt_tokens
+        except (ServiceError, Transient):
+            return None
+
+    async def _checked(self, request: Request, reply: Reply, response: Any) -> Reply:
+        if self._model.backend == "server" and isinstance(response, dict):
+            self._check_name(response.get("model"))
+            is_ollama = response.get("system_fingerprint") == "fp_ollama"
+            reply = await self._watch.checked(request, reply, is_ollama)
         # A short key, such as vLLM's EMPTY, may be an honest word of the reply.
         return replace(
             reply,

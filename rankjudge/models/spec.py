@@ -166,6 +166,9 @@ class Model(BaseModel):
         """The settings that were given, as opposed to defaults."""
         return {name: getattr(self, name) for name in self.model_fields_set}
 
+    def with_limit(self, max_tokens: int | None) -> Self:
+        return self.model_copy(update={"max_tokens": max_tokens})
+
     def identity(self) -> str:
         """A hash of all about this model that can change a reply."""
         query = parse_qsl(url.query) if (url := self.chat_url) else []

@@ -3,39 +3,41 @@
 import asyncio
 import logging
 import sqlite3
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
 
 import orjson
 
 from rankjudge.core.errors import InputError
-from rankjudge.core.text import digest
 from rankjudge.models.chat import Reply, Request
+from rankjudge.models.upgrade import upgrade
 
 logger = logging.getLogger(__name__)
 
 FILE_NAME = "replies.sqlite"
-VERSION = 1
+VERSION = 2
 SPARE_BYTES = 8 << 20  # room for several hundred replies
 
-_SCHEMA = f"""
+_SCHEMA = """
 BEGIN IMMEDIATE;
-CREATE TABLE answers (key TEXT PRIMARY KEY, model TEXT, reply TEXT NOT NULL);
-CREATE TABLE failures (key TEXT NOT NULL, model TEXT, reply TEXT NOT NULL);
-CREATE INDEX failures_by_key ON failures (key);
-PRAGMA user_version = {VERSION};
-COMMIT;
+CREATE TABLE IF NOT EXISTS answers (key TEXT PRIMARY KEY, model TEXT, reply TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS failures (key TEXT NOT NULL, model TEXT, reply TEXT NOT NULL);
+CREATE INDEX IF NOT EXISTS failures_by_key ON failures (key);
+CREATE TABLE IF NOT EXISTS limits (identity TEXT, max_tokens INT, UNIQUE (identity, max_tokens));
 """
 
 
-def request_key(identity: str, request: Request) -> str:
-    parts = [identity, request.messages, request.schema, request.attempt]
-    return digest([*parts, "keep_cut"] if request.keep_cut else parts)[:32]
+def request_keys(identities: Iterable[str], request: Request) -> list[str]:
+    """For each identity, the start of `digest([identity, messages, schema, attempt])`."""
+    parts = [request.messages, request.schema, request.attempt, *["keep_cut"] * request.keep_cut]
+    rest = orjson.dumps(parts)[1:]
+    return [sha256(b'["%s",%s' % (one.encode(), rest)).hexdigest()[:32] for one in identities]
 
 
 class Store:
-    """Answers by key, of which the first stays, and failures, which are kept but not served."""
+    """Answers by key, of which the first stays, and failures, of which cut replies are served."""
 
     def __init__(self, folder: Path | None, *, read_only: bool = False) -> None:
         """A read-only store takes writes, in memory."""
@@ -60,13 +62,51 @@ class Store:
             raise InputError(f"{self.path} is from a newer rankjudge; upgrade to open it.")
         # A commit then survives a killed process without waiting for the disk.
         self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
-        if version == 0:
-            self._db.executescript(_SCHEMA)
+        if version < VERSION:
+            with self._db:
+                self._db.executescript(_SCHEMA)
+                if version == 1:
+                    upgrade(self._db, self.path.parent)
+                self._db.execute(f"PRAGMA user_version = {VERSION}")
 
     def answer(self, key: str) -> Reply | None:
         with self._explained():
             row = self._db.execute("SELECT reply FROM answers WHERE key = ?", (key,)).fetchone()
         return Reply(**orjson.loads(row[0])) if row else None
+
+    def final(self, key: str) -> Reply | None:
+        """The answer, or else a reply that the token limit cut, as it would cut the next."""
+        query = "SELECT reply FROM failures WHERE key = ? AND json_extract(reply, '$.cut')"
+        if reply := self.answer(key):
+            return reply
+        with self._explained():
+            row = self._db.execute(query, (key,)).fetchone()
+        return Reply(**orjson.loads(row[0])) if row else None
+
+    def whole_answer(self, limits: Mapping[str, int | None], wanted: int | None) -> Reply | None:
+        """An answer that fits `wanted`, among the keys of one request under other `limits`."""
+        marks = ",".join("?" * len(limits))
+        query = f"SELECT key, reply FROM answers WHERE key IN ({marks}) ORDER BY rowid"
+        with self._explained():
+            rows = self._db.execute(query, list(limits)).fetchall()
+        for key, stored in rows:
+            reply = Reply(**orjson.loads(stored))
+            bounds = [bound for bound in (limits[key], reply.completion_tokens) if bound]
+            if not reply.cut and (wanted is None or min(bounds, default=wanted + 1) <= wanted):
+                return reply
+        return None
+
+    def limits(self, identity: str) -> set[int | None]:
+        """Each `max_tokens` that may have been used with this identity, which itself has none."""
+        query = "SELECT max_tokens FROM limits WHERE identity IN (?, '')"
+        with self._explained():
+            return {limit or None for (limit,) in self._db.execute(query, (identity,))}
+
+    def note_limit(self, identity: str, max_tokens: int | None) -> None:
+        # A full disk is reported when it has no room for the reply.
+        with suppress(sqlite3.OperationalError), self._db:
+            row = identity, max_tokens or 0
+            self._db.execute("INSERT OR IGNORE INTO limits VALUES (?, ?)", row)
 
     def add(self, replies: Iterable[tuple[str, Reply]], model: str | None = None) -> None:
         """Commit replies. Raises `InputError` if there is no room for them."""
@@ -113,7 +153,11 @@ def has_answers_from(folder: Path | None, model: str) -> bool:
     if not folder or not (folder / FILE_NAME).exists():
         return False
     with suppress(sqlite3.Error), closing(sqlite3.connect(folder / FILE_NAME)) as db:
-        return bool(db.execute("SELECT 1 FROM answers WHERE model = ?", (model,)).fetchone())
+        query = (
+            "SELECT 1 FROM answers WHERE model = ?1 UNION ALL "
+            "SELECT 1 FROM failures WHERE model = ?1 AND json_extract(reply, '$.cut')"
+        )
+        return bool(db.execute(query, (model,)).fetchone())
     return True  # opening the store will say what is wrong with it
 
 

@@ -147,7 +147,8 @@ def read_response(status: int, body: Any) -> Reply:
         return _reply(status, body)
     except ServiceError as error:
         if error.status == 413 or (error.status != 429 and _OVERFLOW.search(error.detail)):
-            return Reply("truncated", error=f"the prompt does not fit the context ({error})")
+            cause = "the prompt does not fit the context; raise its length or choose another model"
+            return Reply("truncated", error=f"{cause} ({error})")
         raise
 
 
@@ -185,18 +186,13 @@ def _reply(status: int, body: Any) -> Reply:
     )
     if choice.finish_reason in ("length", "max_tokens", "model_length"):
         when = "" if reply.text.strip() else " while reasoning"
-        cause = f"the reply reached the token limit{when}; raise max_tokens or the context length"
+        cause = f"the reply reached the token limit{when}; raise max_tokens"
         return replace(reply, outcome="truncated", error=cause, cut=True)
     if message.refusal or choice.finish_reason == "content_filter":
         return replace(reply, outcome="refused", text=message.refusal or reply.text)
-    if reply.text.strip():
-        return reply
-    if choice.finish_reason == "stop" and (reply.reasoning or "").strip():
-        # vLLM and Ollama file the answer there when the model never closes its thoughts.
-        return replace(reply, text=reply.reasoning or "", reasoning=None)
-    if choice.finish_reason is None:
+    if not reply.text.strip() and choice.finish_reason is None:
         raise ServiceError(status, "the reply is empty and unfinished")
-    return reply
+    return reply.unless_empty()
 
 
 def _failure(status: int, body: Any) -> ServiceError:

@@ -150,7 +150,7 @@ def test_a_malformed_reply_never_passes(server, step, reply):
 
 
 def test_a_failed_call_rejects_nothing(server):
-    cut = completion("{", "length")
+    cut = completion("")
     server.reply = lambda body: cut if step_of(body) == "adherence" else builder(body)
     result = build(server)
     assert result.unfinished == 1

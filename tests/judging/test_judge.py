@@ -11,7 +11,7 @@ import rankjudge
 from rankjudge import InputError
 from rankjudge.core.records import Label
 from tests.support.batches import answer_requests, requests_in
-from tests.support.chat_server import FINAL, ChatServer, completion
+from tests.support.chat_server import FINAL, TRUNCATED, ChatServer, completion
 from tests.support.pairs import make_pairs, write_pairs
 from tests.support.scripted import perfect_judge, prompt_of
 
@@ -72,7 +72,7 @@ def test_a_long_run_keeps_every_match_in_order(monkeypatch):
 
 
 def test_invalid_and_cut_replies_are_wrong(server):
-    faults = iter(["No idea.", completion(None, refusal="No."), completion("{", "length")])
+    faults = iter(["No idea.", completion(None, refusal="No."), TRUNCATED["vllm_overflow"]])
     server.reply = lambda body: next(faults, None) or perfect_judge(body)
     result = rankjudge.judge(PAIRS[:4], server.model(), concurrency=1)
     assert column(result, "status") == ["invalid", "invalid", "truncated", "ok"]

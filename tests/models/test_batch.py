@@ -64,7 +64,7 @@ def test_partial_unordered_and_repeated_results(tmp_path):
     assert run("batch:m", 4, tmp_path)[0] == replies
 
 
-def test_failed_results_show_and_are_requested_again(tmp_path):
+def test_failed_results_are_requested_again_and_cut_ones_are_not(tmp_path):
     rows = requests_in(run("batch:m", 2, tmp_path)[1])
     expired = {"custom_id": rows[0]["custom_id"], "response": None, "error": {"code": "expired"}}
     text = json.dumps(expired) + "\n" + result(rows[1], completion("cut", "length"))
@@ -72,7 +72,7 @@ def test_failed_results_show_and_are_requested_again(tmp_path):
     replies, report = run("batch:m", 2, tmp_path)
     assert [reply.outcome for reply in replies] == ["error", "truncated"]
     assert "expired" in replies[0].error
-    assert requests_in(report) == rows
+    assert requests_in(report) == rows[:1]
     (tmp_path / "batch/results/again.jsonl").write_text("".join(map(result, rows)))
     assert texts(run("batch:m", 2, tmp_path)[0]) == ["0", "1"]
 

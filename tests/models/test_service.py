@@ -142,14 +142,14 @@ def test_a_flaky_service_gives_the_clean_result(server):
     [
         (FAULTS["refusal"], {"outcome": "refused", "text": "I cannot help."}),
         (completion(None, "content_filter"), {"outcome": "refused", "text": ""}),
-        (completion(""), {"outcome": "complete", "prompt_tokens": None, "cost_usd": None}),
+        (completion(""), {"outcome": "error", "prompt_tokens": None, "cost_usd": None}),
         (completion("A", reasoning="hm"), {"text": "A", "reasoning": "hm"}),
         (completion("A", reasoning_content="hm"), {"reasoning": "hm"}),
         (completion([{"type": "thinking"}, {"type": "text", "text": "A"}]), {"text": "A"}),
         (completion("cut \ud83d"), {"text": "cut ?"}),
         (completion("A", usage={"prompt_tokens": "?", "cost": 0.5}), {"cost_usd": 0.5}),
         (completion("maximum context length"), {"outcome": "complete"}),
-        (TRUNCATED["reasoning_spent"], {"outcome": "truncated", "cost_usd": 0.01}),
+        (FAULTS["reasoning_spent"], {"outcome": "truncated", "cost_usd": 0.01}),
     ],
 )
 def test_replies_are_read(server, tmp_path, response, expected):
@@ -165,7 +165,7 @@ def test_replies_are_read(server, tmp_path, response, expected):
         (6000, 2050, None, "truncated"),
         (6000, 3000, "fp_ollama", "truncated"),
         (6000, 6010, "fp_ollama", "complete"),
-        (4000, 4096, "fp_ollama", "complete"),  # a prompt may just happen to be that long
+        (4000, 4096, "fp_ollama", "complete"),  # the same count for every prompt means nothing
         (6000, 37, None, "complete"),  # only the uncached tokens were counted
         (6000, 0, "fp_ollama", "complete"),
     ],

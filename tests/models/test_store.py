@@ -14,7 +14,7 @@ from rankjudge.core.errors import InputError
 from rankjudge.models import store
 from rankjudge.models.spec import Model
 from tests.models.asking import SCHEMA, echo, question, run
-from tests.support.chat_server import PATIENCE, TRUNCATED, in_turn
+from tests.support.chat_server import CUT, PATIENCE, in_turn
 
 SCRIPT = """
 import signal, sys
@@ -63,12 +63,12 @@ def test_requests_are_the_same_unless_messages_schema_or_attempt_differ(server):
 
 def test_keys_never_change():
     """Or every run folder would be paid for again."""
-    key = store.request_key(Model.parse("openai:m").identity(), question("q", SCHEMA))
+    [key] = store.request_keys([Model.parse("openai:m").identity()], question("q", SCHEMA))
     assert key == "7aaae25b7f17d3a717bf03dc1133b7e8"
 
 
 def test_a_paid_failure_stays_on_record(server, tmp_path):
-    server.reply = in_turn(TRUNCATED["reasoning_spent"], "fine")
+    server.reply = in_turn(CUT["reasoning_spent"], "fine")
     assert run(server.model(), 1, tmp_path)[1].cost_usd == 0.01
     run(server.model(), 1, tmp_path)
     assert rows(tmp_path, "SELECT json_extract(reply, '$.cost_usd') FROM failures") == [(0.01,)]

@@ -77,7 +77,7 @@ def test_a_shortfall_and_unscored_matches_must_be_accepted():
 
     with (
         ChatServer(strays_on_one_document) as writer,
-        ChatServer(lambda body: TRUNCATED["length"]) as judge,
+        ChatServer(lambda body: TRUNCATED["openai_overflow"]) as judge,
     ):
 
         def run(**accepted):

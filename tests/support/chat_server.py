@@ -67,10 +67,13 @@ PASSING = {
     "502": Response("<html>Bad gateway</html>", 502),
     "503": error(503, "Overloaded"),
 }
-# Not scored, and asked again by a rerun.
-TRUNCATED = {
+# Paid for, and final until `max_tokens` changes.
+CUT = {
     "length": completion('{"analysis": "The fir', "length"),
     "reasoning_spent": completion(None, "length", {"completion_tokens": 900, "cost": 0.01}),
+}
+# The prompt did not fit, and a rerun asks again.
+TRUNCATED = {
     "openai_overflow": error(400, "Too many tokens", code="context_length_exceeded"),
     "vllm_overflow": Response({"message": "This model's maximum context length is 8"}, 400),
     "llama_cpp_overflow_400": error(
@@ -90,7 +93,8 @@ FINAL = {
     "no_quota": error(429, "Quota exceeded", type="insufficient_quota"),
     "unknown_model": error(404, "No such model", code="model_not_found"),
 }
-FAULTS = PASSING | TRUNCATED | FINAL | {"refusal": completion(None, refusal="I cannot help.")}
+REFUSAL = completion(None, refusal="I cannot help.")
+FAULTS = PASSING | CUT | TRUNCATED | FINAL | {"refusal": REFUSAL}
 
 
 def flaky(reply, rate, faults=PASSING, seed=0):
