@@ -1,8 +1,8 @@
 """Time the probe's trainer against a stock `SFTTrainer` that runs the paper's recipe.
 
 The model is Qwen3.5-4B's architecture with random weights, so nothing is downloaded. Each trainer
-runs in a process of its own, on the same weights, adapter, tokens and batches. Loading and the
-first updates, in which kernels compile, are not timed. The exit status is 1 if a check fails.
+runs in a process of its own, on the same weights, adapter, tokens and batches. The first epoch, in
+which kernels compile, is timed apart. The exit status is 1 if a check fails.
 
     python -m benchmarks.training           # one 80 GB GPU
     python -m benchmarks.training --tiny    # a small model on the CPU, to try the script itself
@@ -17,6 +17,8 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -30,10 +32,11 @@ from transformers import (
     PrinterCallback,
     TrainerCallback,
 )
+from transformers.utils import is_flash_linear_attention_available
 from trl import SFTConfig, SFTTrainer
 
 from rankjudge.probe.examples import IGNORED
-from rankjudge.probe.kernels import has_linear_attention_kernels
+from rankjudge.probe.kernels import TOLERANCE
 from rankjudge.probe.recipe import load_recipe
 from rankjudge.probe.training import adapter_trainer, lora_config, losses, optimisation
 
@@ -64,10 +67,10 @@ TINY = {
     "linear_value_head_dim": 32,
 }
 TARGET_TOKENS = 25
-UNTIMED_UPDATES = 2
+EPOCHS = 3
+LENGTH_STEP = 128  # TRL pads to a multiple of this, and padding would slow its attention down
 SMALL_CARD_GIB = 22  # what a 24 GB card has left beside the driver
 LOSS_TOLERANCE = 0.02  # relative, at every update
-FALL_TOLERANCE = 0.1  # on how far it falls, or learning nothing could pass as well
 SPEED_UP = 2
 
 
@@ -98,7 +101,8 @@ def make_examples(count, shortest, longest, vocabulary):
     random = np.random.default_rng(0)
     frame = random.integers(2, vocabulary, TARGET_TOKENS)
     examples = []
-    for length in np.linspace(shortest, longest, count).round().astype(int):
+    steps = np.linspace(shortest, longest, count) / LENGTH_STEP
+    for length in steps.round().astype(int) * LENGTH_STEP:
         prompt = random.integers(2, vocabulary, length - TARGET_TOKENS).tolist()
         target = frame.copy()
         target[[6, 14, 21]] = random.integers(2, 9, 3)
@@ -108,13 +112,13 @@ def make_examples(count, shortest, longest, vocabulary):
 
 
 @contextmanager
-def stock_trainer(model, tokenizer, examples, recipe, seed, folder):
+def stock_trainer(model, tokenizer, examples, recipe, seed, folder, together):
     """TRL's defaults, apart from what the paper states. Its fast kernels are used if installed."""
     settings = SFTConfig(
         str(folder),
         **optimisation(recipe, model, seed),
-        per_device_train_batch_size=2,
-        gradient_accumulation_steps=2,
+        per_device_train_batch_size=together,
+        gradient_accumulation_steps=recipe.batch_size // together,
         max_length=recipe.max_length,
         logging_steps=1,
         disable_tqdm=True,
@@ -131,9 +135,21 @@ def stock_trainer(model, tokenizer, examples, recipe, seed, folder):
     yield trainer
 
 
-class Clock(TrainerCallback):
-    def __init__(self):
-        self.ends = []
+TRAINERS = {
+    "stock": partial(stock_trainer, together=1),  # pays for no padding
+    "stock_2x2": partial(stock_trainer, together=2),  # the paper's batches
+    "ours": adapter_trainer,
+    "ours_24gb": adapter_trainer,
+}
+
+
+class Watch(TrainerCallback):
+    def __init__(self, adapter):
+        self.adapter, self.gradient, self.ends = adapter, None, []
+
+    def on_pre_optimizer_step(self, *_, **__):
+        if self.gradient is None:
+            self.gradient = torch.cat([w.grad.flatten() for w in self.adapter]).cpu().numpy()
 
     def on_step_end(self, args, state, control, **_):
         if args.device.type == "cuda":
@@ -142,54 +158,48 @@ class Clock(TrainerCallback):
         control.should_save = False
 
 
-def measure(make_trainer, memory_gb, options):
-    on_gpu = not options.tiny
+def measure(name, options):
+    on_gpu, memory_gb = not options.tiny, None
+    if name == "ours_24gb":
+        memory_gb = SMALL_CARD_GIB if on_gpu else 1e-3  # either way, layers are recomputed
     if on_gpu and memory_gb:  # enforced: going over is an out-of-memory error
         total = torch.cuda.get_device_properties(0).total_memory
         torch.cuda.set_per_process_memory_fraction(min(1.0, memory_gb * 2**30 / total))
-    recipe = load_recipe("paper", epochs=1, memory_gb=memory_gb, compile=options.compile)
+    recipe = load_recipe("paper", epochs=EPOCHS, memory_gb=memory_gb, compile=options.compile)
     model, tokenizer = make_model(options.tiny)
-    parameters = model.num_parameters()
-    count = recipe.batch_size * (UNTIMED_UPDATES + options.updates)
+    count = recipe.batch_size * options.updates
     examples = make_examples(count, *options.lengths, model.config.vocab_size)
-    clock, start = Clock(), time.perf_counter()
+    start = time.perf_counter()
     with (
         tempfile.TemporaryDirectory() as folder,
-        make_trainer(model, tokenizer, examples, recipe, 0, Path(folder)) as trainer,
+        TRAINERS[name](model, tokenizer, examples, recipe, 0, Path(folder)) as trainer,
     ):
-        trainer.add_callback(clock)
+        adapter = [weight for weight in model.parameters() if weight.requires_grad]
+        torch.manual_seed(0)
+        for weight in adapter:  # PEFT starts B at zero, which would leave A without a gradient
+            torch.nn.init.normal_(weight, std=0.01)
+        trainer.add_callback(watch := Watch(adapter))
         trainer.train()
-        trainable = trainer.model.num_parameters(only_trainable=True)
-    warm = clock.ends[UNTIMED_UPDATES - 1]
-    return {
-        "samples_per_second": recipe.batch_size * options.updates / (clock.ends[-1] - warm),
-        "untimed_seconds": warm - start,
+    warm = watch.ends[options.updates - 1]
+    clipped_by = max(1.0, trainer.state.log_history[0]["grad_norm"] / trainer.args.max_grad_norm)
+    return watch.gradient * clipped_by, {
+        "samples_per_second": count * (EPOCHS - 1) / (watch.ends[-1] - warm),
+        "first_epoch_seconds": warm - start,
         "peak_allocated_gib": torch.cuda.max_memory_allocated() / 2**30 if on_gpu else None,
         "peak_reserved_gib": torch.cuda.max_memory_reserved() / 2**30 if on_gpu else None,
         "losses": losses(trainer),
-        "parameters": parameters,
-        "adapter_parameters": trainable,
         "device": torch.cuda.get_device_name() if on_gpu else "cpu",
-        "flash_linear_attention": has_linear_attention_kernels(model.device),
+        "flash_linear_attention": is_flash_linear_attention_available(),
     }
-
-
-def measure_named(name, options):
-    small_card = 1e-3 if options.tiny else SMALL_CARD_GIB  # either way, layers are recomputed
-    make_trainer = stock_trainer if name == "stock" else adapter_trainer
-    return measure(make_trainer, small_card if name == "ours_24gb" else None, options)
-
-
-def fall(run):
-    return run["losses"][0] - run["losses"][-1]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--tiny", action="store_true")
-    parser.add_argument("--updates", type=int, default=6, help="timed updates of 4 samples")
+    parser.add_argument("--updates", type=int, default=4, help="of 4 samples, in each epoch")
     parser.add_argument("--lengths", type=int, nargs=2, metavar=("SHORTEST", "LONGEST"))
     parser.add_argument("--compile", action=argparse.BooleanOptionalAction)
+    parser.add_argument("--skip", nargs="+", default=[], choices=list(TRAINERS)[1:])
     options = parser.parse_args()
     os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")
     if not options.tiny and not torch.cuda.is_available():
@@ -198,23 +208,24 @@ def main():
     if options.compile is None:
         options.compile = not options.tiny
 
-    runs, checks, start = {}, {}, time.perf_counter()
-    for name in ("stock", "ours", "ours_24gb"):
+    runs, gradients, checks = {}, {}, {}
+    for name in [name for name in TRAINERS if name not in options.skip]:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            runs[name] = process.submit(measure_named, name, options).result()
-        print(name, json.dumps(runs[name]), file=sys.stderr)  # kept even if a later one fails
-    stock = runs["stock"]
-    for name in ("ours", "ours_24gb"):
-        run = runs[name]
+            gradients[name], runs[name] = process.submit(measure, name, options).result()
+        run, stock = runs[name], runs["stock"]
         run["speed_up"] = run["samples_per_second"] / stock["samples_per_second"]
         run["loss_gap"] = float(np.abs(np.divide(run["losses"], stock["losses"]) - 1).max())
-        checks[f"{name} has the stock loss"] = run["loss_gap"] <= LOSS_TOLERANCE
-        checks[f"{name} learns as much"] = abs(fall(run) / fall(stock) - 1) <= FALL_TOLERANCE
-    if not options.tiny:
-        checks[f"ours is {SPEED_UP} times as fast"] = runs["ours"]["speed_up"] >= SPEED_UP
-        checks["ours_24gb fits"] = runs["ours_24gb"]["peak_reserved_gib"] <= SMALL_CARD_GIB
-    report = {"settings": vars(options), **runs, "checks": checks}
-    print(json.dumps(report | {"seconds": time.perf_counter() - start}, indent=2))
+        gap = np.linalg.norm(gradients[name] - gradients["stock"])
+        run["gradient_gap"] = float(gap / np.linalg.norm(gradients["stock"]))
+        print(name, json.dumps(run), flush=True)
+        if name.startswith("ours"):
+            checks[f"{name} has the stock loss"] = run["loss_gap"] <= LOSS_TOLERANCE
+            checks[f"{name} has the stock gradient"] = run["gradient_gap"] <= TOLERANCE
+    if "ours" in runs and not options.tiny:
+        best = max(run["speed_up"] for name, run in runs.items() if name.startswith("stock"))
+        checks[f"ours is {SPEED_UP} times as fast"] = runs["ours"]["speed_up"] >= SPEED_UP * best
+    versions = {name: version(name) for name in ("torch", "transformers", "trl", "peft")}
+    print(json.dumps({"settings": vars(options), "versions": versions, "checks": checks}, indent=2))
     sys.exit(not all(checks.values()))
 
 

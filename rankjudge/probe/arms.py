@@ -20,7 +20,6 @@ from rankjudge.models.local.loading import load_model, with_adapter
 from rankjudge.probe.evaluation import judge_pairs
 from rankjudge.probe.examples import Encoder
 from rankjudge.probe.folder import ProbeFolder, write_json
-from rankjudge.probe.kernels import has_linear_attention_kernels
 from rankjudge.probe.plan import Arm, Plan
 from rankjudge.probe.training import adapter_trainer, last_checkpoint, losses
 
@@ -37,10 +36,6 @@ class Experiment:
 
     def run(self, arms: Sequence[Arm]) -> None:
         model, _ = load_model(self.plan.recipe.model, device=self.processes.device)
-        linear = "linear_attention" in (getattr(model.config, "layer_types", None) or ())
-        on_gpu = model.device.type == "cuda"
-        if linear and on_gpu and not has_linear_attention_kernels(model.device):
-            self.tell("This would be faster after: pip install flash-linear-attention")
         for arm in arms:
             if not arm.pairs:
                 self._evaluate(arm, model, self.judge.model)
@@ -65,7 +60,7 @@ class Experiment:
         examples = [self.encoder.example(pair) for pair in arm.pairs]
         tokenizer, count = self.encoder.tokenizer, self.processes.num_processes
         with adapter_trainer(
-            model, tokenizer, examples, recipe, arm.seed, checkpoints, count
+            model, tokenizer, examples, recipe, arm.seed, checkpoints, count, self.tell
         ) as trainer:
             trainer.add_callback(_Progress(arm.name, self.tell))
             trainer.train(resume_from_checkpoint=last_checkpoint(checkpoints))

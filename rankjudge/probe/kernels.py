@@ -1,79 +1,91 @@
-"""Cheaper ways to compute the same layers, in place only while an adapter trains."""
+"""Compiled decoder layers, in place only while an adapter trains."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
-from unittest.mock import patch
 
 import torch
-from peft.tuners.lora import Linear
 from torch import Tensor
-from torch.nn.functional import linear, pad, silu
-from transformers.models.qwen3_5 import modeling_qwen3_5
-from transformers.utils.import_utils import (
-    is_causal_conv1d_available,
-    is_flash_linear_attention_available,
+from torch.nn.functional import pad, silu, softplus
+from transformers.modeling_layers import GradientCheckpointingLayer
+from transformers.models.qwen3_5.modeling_qwen3_5 import (
+    Qwen3_5GatedDeltaNet,
+    torch_chunk_gated_delta_rule,
 )
 
-from rankjudge.probe.delta_rule import gated_delta_rule
-
-_SWIGLU_BLOCKS = ("LlamaMLP", "Qwen2MLP", "Qwen3MLP", "Qwen3_5MLP")
+TOLERANCE = 0.15  # relative; bf16 rounding alone moves a deep model's gradient by several percent
 
 
-def has_linear_attention_kernels(device: torch.device) -> bool:
-    return device.type == "cuda" and bool(is_flash_linear_attention_available())
+def decoder_layers(model: Any) -> list[Any]:
+    return [module for module in model.modules() if isinstance(module, GradientCheckpointingLayer)]
 
 
 @contextmanager
-def fast_layers(model: Any, *, compiled: bool) -> Iterator[None]:
+def checked_compilation(
+    model: Any, loss: Callable[[], Tensor], tell: Callable[[str], None]
+) -> Iterator[None]:
+    """Compile the layers, and keep them so only if the gradient of `loss` stays what it was."""
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+
+    def gradient() -> Tensor:
+        parts = torch.autograd.grad(loss(), weights, materialize_grads=True)
+        return torch.cat([part.flatten().float() for part in parts])
+
+    expected = gradient()
     with ExitStack() as stack:
-
-        def replace(owner: object, name: str, function: Callable[..., Any]) -> None:
-            stack.enter_context(patch.object(owner, name, function))
-
-        if not has_linear_attention_kernels(model.device):
-            replace(modeling_qwen3_5, "torch_chunk_gated_delta_rule", gated_delta_rule)
-        if compiled:  # without a working compiler, the same functions run as they are
-            stack.enter_context(torch._dynamo.config.patch(suppress_errors=True))
-            if not is_causal_conv1d_available():
-                convolution = torch.compile(causal_convolution, dynamic=True)
-                replace(modeling_qwen3_5, "causal_conv1d_fn", convolution)
-        for module in model.modules():
-            kind = type(module).__name__
-            if type(module) is Linear:
-                replace(module, "forward", partial(_lora, module))
-            elif compiled and "RMSNorm" in kind:
-                replace(module, "forward", torch.compile(module.forward, dynamic=True))
-            elif compiled and kind in _SWIGLU_BLOCKS and module.config.hidden_act == "silu":
-                gate = torch.compile(_gate, dynamic=True)
-                replace(module, "forward", partial(_swiglu, module, gate))
+        _compile(model, stack)
+        try:
+            gap = float((gradient() - expected).norm() / expected.norm())
+            problem = "" if gap <= TOLERANCE else f"their gradient is off by {gap:.0%}"
+        except Exception as error:  # such as a machine without a C compiler
+            problem = f"{type(error).__name__}: {str(error).strip()[:200]}"
+        del expected
+        if problem:
+            stack.close()
+            tell(f"Training without compiled layers, which failed their check: {problem}")
         yield
 
 
-def _lora(layer: Any, inputs: Tensor) -> Tensor:
-    """PEFT copies the input to fp32, and passes over the output three times; this does neither."""
-    rows = inputs.flatten(0, -2)
-    outputs: Tensor = layer.base_layer(rows)
-    low_rank = linear(rows, layer.lora_A.default.weight)
-    up = layer.lora_B.default.weight.to(outputs.dtype)
-    outputs.addmm_(low_rank, up.T, alpha=layer.scaling["default"])
-    return outputs.view(*inputs.shape[:-1], -1)
+def _compile(model: Any, undo: ExitStack) -> None:
+    def replace(module: Any, forward: Callable[..., Any]) -> None:
+        module.forward = forward
+        undo.callback(delattr, module, "forward")
+
+    compiled = partial(torch.compile, dynamic=True)
+    for layer in decoder_layers(model):
+        for block in layer.children():
+            if type(block) is Qwen3_5GatedDeltaNet:
+                replace(block, partial(_delta_net, block, compiled(_project), compiled(_read_out)))
+            else:
+                replace(block, compiled(block.forward))
 
 
-def causal_convolution(inputs: Tensor, weight: Tensor, *_: Any, **__: Any) -> Tensor:
-    """Qwen3.5's short convolution as a sum of shifts, which fuses and needs no transposed copy."""
-    length, reach = inputs.shape[-1], weight.shape[-1]
-    padded = pad(inputs.mT, (0, 0, reach - 1, 0)).float()
-    total = padded[:, :length] * weight[:, 0]
-    for shift in range(1, reach):
-        total = total + padded[:, shift : shift + length] * weight[:, shift]
-    return silu(total).to(inputs.dtype).mT
+def _delta_net(block: Any, project: Any, read_out: Any, hidden_states: Tensor, **_: Any) -> Any:
+    """Qwen3.5's linear attention, compiled on both sides of flash-linear-attention's kernel."""
+    query, key, value, decay, beta, gate = project(block, hidden_states)
+    read, _state = torch_chunk_gated_delta_rule(
+        query, key, value, g=decay, beta=beta, use_qk_l2norm_in_kernel=True
+    )
+    return read_out(block, read, gate)
 
 
-def _gate(gate: Tensor, up: Tensor) -> Tensor:
-    return silu(gate) * up
+def _project(block: Any, inputs: Tensor) -> tuple[Tensor, ...]:
+    # The short convolution as a sum of shifts, which fuses and needs no transposed copy.
+    length, reach, taps = inputs.shape[1], block.conv_kernel_size, block.conv1d.weight[:, 0]
+    padded = pad(block.in_proj_qkv(inputs), (0, 0, reach - 1, 0))
+    shifts = [padded[:, at : at + length].float() * taps[:, at] for at in range(reach)]
+    mixed = silu(sum(shifts[1:], shifts[0])).to(padded.dtype)
+    query, key, value = torch.tensor_split(mixed, [block.key_dim, 2 * block.key_dim], -1)
+    return (
+        query.reshape(1, length, block.num_k_heads, -1).contiguous(),
+        key.reshape(1, length, block.num_k_heads, -1).contiguous(),
+        value.reshape(1, length, block.num_v_heads, -1).contiguous(),
+        -block.A_log.float().exp() * softplus(block.in_proj_a(inputs).float() + block.dt_bias),
+        block.in_proj_b(inputs).sigmoid(),
+        block.in_proj_z(inputs),
+    )
 
 
-def _swiglu(block: Any, gate: Callable[[Tensor, Tensor], Tensor], inputs: Tensor) -> Any:
-    return block.down_proj(gate(block.gate_proj(inputs), block.up_proj(inputs)))
+def _read_out(block: Any, read: Tensor, gate: Tensor) -> Any:
+    return block.out_proj(block.norm(read, gate.view(read.shape)).flatten(2))

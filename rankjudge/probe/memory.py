@@ -5,11 +5,11 @@ from itertools import chain
 from typing import Any
 
 import torch
-from transformers.modeling_layers import GradientCheckpointingLayer
 
 from rankjudge.models.local.loading import free_bytes
+from rankjudge.probe.kernels import decoder_layers
 
-_TRIAL_TOKENS = 320  # unlike any width, or torch.compile would specialise on their equality
+_TRIAL_TOKENS = 384
 _WORKING_LAYERS = 3  # a recomputed layer, its gradients and their temporaries
 _USABLE = 0.85  # the allocator loses the rest to fragmentation
 
@@ -18,7 +18,9 @@ class Checkpointing:
     """Measures what a forward pass keeps for each token, and recomputes what would not fit."""
 
     def __init__(self, model: Any, memory_gb: float | None, processes: int) -> None:
-        self._layers = [m for m in model.modules() if isinstance(m, GradientCheckpointingLayer)]
+        self._layers = decoder_layers(model)
+        for layer in self._layers:
+            layer.gradient_checkpointing = False
         self._layer_bytes = _kept_bytes(model) / _TRIAL_TOKENS / max(len(self._layers), 1)
         self._input_bytes = model.config.get_text_config().hidden_size * model.dtype.itemsize
         # Adapter weights come with a gradient and AdamW's two moments.
@@ -26,9 +28,6 @@ class Checkpointing:
         # Main memory is shared: among the processes, and with the rest of the machine.
         free = free_bytes(model.device) / (1 if model.device.type == "cuda" else 2 * processes)
         self._room = _USABLE * min(free, memory_gb * 2**30 - fixed if memory_gb else free)
-        if self._layers:
-            model.activation_checkpointing_enable()
-            model.disable_input_require_grads()
 
     def fit(self, tokens: int) -> None:
         for_layers = self._room / tokens - len(self._layers) * self._input_bytes
@@ -36,10 +35,6 @@ class Checkpointing:
         # The last layers are kept: the backward pass frees them before it recomputes any other.
         for from_last, layer in enumerate(reversed(self._layers)):
             layer.gradient_checkpointing = from_last >= kept
-
-    def release(self) -> None:
-        for layer in self._layers:
-            layer.gradient_checkpointing = False
 
 
 def _kept_bytes(model: Any) -> int:

@@ -1,8 +1,8 @@
 """Training one LoRA adapter on a base model that is handed back unchanged."""
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +17,24 @@ from trl.trainer.sft_trainer import SFTTrainer
 from rankjudge.core.errors import InputError
 from rankjudge.models.local.checkpoints import locate
 from rankjudge.probe.examples import IGNORED
-from rankjudge.probe.kernels import fast_layers
+from rankjudge.probe.kernels import checked_compilation, decoder_layers
 from rankjudge.probe.memory import Checkpointing
 from rankjudge.probe.recipe import Recipe
+
+
+class _OneDeviceConfig(SFTConfig):
+    @property
+    def n_gpu(self) -> int:
+        """TRL refuses a process that sees several GPUs, although it would use only the first."""
+        return min(int(super().n_gpu), 1)
+
+
+def _target_loss(model: Any, tokens: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """Summed over one example's target. Any padding comes after that, so it needs no mask."""
+    predicting = (labels[1:] != IGNORED).nonzero()[:, 0]
+    targets = labels[predicting + 1]
+    output = model(input_ids=tokens[None], use_cache=False, logits_to_keep=predicting)
+    return cross_entropy(output.logits[0].float(), targets, reduction="sum")
 
 
 class TargetTrainer(SFTTrainer):
@@ -30,12 +45,9 @@ class TargetTrainer(SFTTrainer):
     def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
-        (labels,) = inputs["labels"]
-        predicting = (labels[1:] != IGNORED).nonzero()[:, 0]
-        self.checkpointing.fit(len(labels))
-        # What TRL appends to round the length comes after the target, so it needs no mask.
-        output = model(input_ids=inputs["input_ids"], use_cache=False, logits_to_keep=predicting)
-        loss = cross_entropy(output.logits[0].float(), labels[predicting + 1], reduction="sum")
+        (tokens,), (labels,) = inputs["input_ids"], inputs["labels"]
+        self.checkpointing.fit(len(tokens))
+        loss = _target_loss(model, tokens, labels)
         # The count covers the whole update on all processes, whose gradients are then averaged.
         return loss / num_items_in_batch * self.accelerator.num_processes
 
@@ -75,9 +87,10 @@ def adapter_trainer(
     seed: int,
     folder: Path,
     processes: int = 1,
+    tell: Callable[[str], None] = print,
 ) -> Iterator[TargetTrainer]:
     """A trainer for a fresh adapter, which is taken off `model` again on leaving."""
-    settings = SFTConfig(
+    settings = _OneDeviceConfig(
         output_dir=str(folder),
         **optimisation(recipe, model, seed),
         per_device_train_batch_size=1,
@@ -95,7 +108,6 @@ def adapter_trainer(
         disable_tqdm=True,
         report_to="none",
     )
-    settings._n_gpu = min(settings.n_gpu, 1)  # TRL refuses a process that sees several
     trainer = TargetTrainer(
         model=model,  # given a name, TRL would load the multimodal class
         args=settings,
@@ -106,14 +118,26 @@ def adapter_trainer(
     trainer.remove_callback(PrinterCallback)
     vars(model).pop("forward", None)  # TRL's wrapper, of which each trainer would add another
     adapted: Any = trainer.model
+    first = trainer.data_collator([examples[0]])
+
+    def first_loss() -> torch.Tensor:
+        with trainer.accelerator.autocast():
+            return _target_loss(
+                model, *(first[n][0].to(model.device) for n in ("input_ids", "labels"))
+            )
+
     try:
-        with fast_layers(model, compiled=recipe.compile):
+        with ExitStack() as stack:
+            model.train()
+            if decoder_layers(model):
+                model.activation_checkpointing_enable()
+                stack.callback(model.activation_checkpointing_disable)
+                stack.callback(model.disable_input_require_grads)
+            if recipe.compile:
+                stack.enter_context(checked_compilation(model, first_loss, tell))
             with trainer.accelerator.autocast():
                 trainer.checkpointing = Checkpointing(model, recipe.memory_gb, processes)
-            try:
-                yield trainer
-            finally:
-                trainer.checkpointing.release()
+            yield trainer
     except torch.OutOfMemoryError as error:
         raise InputError(
             "The GPU ran out of memory. Give a lower --memory-gb, or lower the recipe's max_length."

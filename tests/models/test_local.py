@@ -18,7 +18,7 @@ from rankjudge.models.chat import Request
 from rankjudge.models.local import LocalBackend, loading, local_identity
 from rankjudge.models.local.encoding import encode_chat
 from rankjudge.models.local.engine import BLOCK
-from rankjudge.models.local.forward import BATCHED_TYPES, Batched, Memory
+from rankjudge.models.local.forward import BATCHED_TYPES, Batched, Memory, reading
 from rankjudge.models.local.grammar import JSON_LAYOUT
 from rankjudge.models.spec import Model
 from tests.support.tiny_models import (
@@ -193,8 +193,9 @@ def test_bf16_attention_agrees_with_the_models_own():
     exact = model(torch.tensor([tokens])).logits[:, -1]
     usual = model.bfloat16()(torch.tensor([tokens])).logits[:, -1]
     reader, memory = Batched(model), Memory()
-    reader.read([memory], [tokens[:BLOCK]], predict=False)
-    logits = reader.read([memory], [tokens[BLOCK:]], predict=True)
+    with reading(model, reader):
+        reader.read([memory], [tokens[:BLOCK]], predict=False)
+        logits = reader.read([memory], [tokens[BLOCK:]], predict=True)
     assert (logits - exact).norm() < 2 * (usual - exact).norm()
 
 

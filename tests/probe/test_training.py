@@ -7,17 +7,11 @@ import pytest
 import torch
 from datasets import Dataset
 from peft import get_peft_model_state_dict
-from transformers.models.qwen3_5.modeling_qwen3_5 import (
-    causal_conv1d_fn,
-    torch_chunk_gated_delta_rule,
-)
 from trl import SFTConfig, SFTTrainer
 
 from rankjudge.judging.questions import Questions
 from rankjudge.judging.roster import Judge
-from rankjudge.probe.delta_rule import gated_delta_rule
 from rankjudge.probe.examples import IGNORED, Encoder
-from rankjudge.probe.kernels import causal_convolution
 from rankjudge.probe.memory import _kept_bytes
 from rankjudge.probe.recipe import load_recipe
 from rankjudge.probe.training import adapter_trainer, lora_config, losses, optimisation
@@ -38,8 +32,9 @@ def short_examples(count=4):
     return examples
 
 
-def train(model, tokenizer, folder, recipe=RECIPE, examples=None):
-    with adapter_trainer(model, tokenizer, examples or short_examples(), recipe, 0, folder) as run:
+def train(model, tokenizer, folder, recipe=RECIPE, examples=None, tell=pytest.fail):
+    examples = examples or short_examples()
+    with adapter_trainer(model, tokenizer, examples, recipe, 0, folder, tell=tell) as run:
         run.train()
         weights = get_peft_model_state_dict(run.model, save_embedding_layers=False)
         return losses(run), {name: weight.clone() for name, weight in weights.items()}
@@ -117,28 +112,29 @@ def test_little_memory_recomputes_more_layers_and_learns_the_same(tmp_path):
     torch.testing.assert_close(train(model, tokenizer, tmp_path / "tight", tight), roomy)
 
 
-@pytest.mark.parametrize(("length", "decay"), [(1, 0.1), (64, 0.01), (200, 0.01), (200, 30)])
-def test_the_delta_rule_matches_the_reference_with_its_gradients(length, decay):
-    torch.manual_seed(0)
-    inputs = [torch.randn(2, length, heads, size) for heads, size in ((2, 8), (2, 8), (4, 6))]
-    inputs += [-decay * torch.rand(2, length, 4), torch.rand(2, length, 4)]
-    inputs, direction = [part.requires_grad_() for part in inputs], torch.randn(2, length, 4, 6)
-    found = []
-    for rule in (gated_delta_rule, torch_chunk_gated_delta_rule):
-        output, _ = rule(*inputs, use_qk_l2norm_in_kernel=True)
-        found.append([output, *torch.autograd.grad(output, inputs, direction)])
-    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-3)
-
-
-def test_the_convolution_matches_the_reference():
-    torch.manual_seed(0)
-    given = torch.randn(2, 6, 20), torch.randn(6, 4), None
-    torch.testing.assert_close(causal_convolution(*given), causal_conv1d_fn(*given, "silu"))
+COMPILED = RECIPE.model_copy(update={"compile": True})
 
 
 def test_the_layers_that_are_rewritten_for_compiling_learn_the_same(tmp_path, monkeypatch):
     """Compiling takes a minute, so it is left to `benchmarks/training.py --tiny --compile`."""
     monkeypatch.setattr(torch, "compile", lambda function, **_: function)
-    compiled = RECIPE.model_copy(update={"compile": True})
-    rewritten, _ = train(*tiny_model(QWEN), tmp_path / "rewritten", compiled)
-    assert rewritten == pytest.approx(train(*tiny_model(QWEN), tmp_path / "plain")[0], rel=1e-3)
+    model, tokenizer = tiny_model(QWEN)
+    kinds = [type(module) for module in model.modules()]
+    rewritten, _ = train(model, tokenizer, tmp_path / "rewritten", COMPILED)
+    assert [type(module) for module in model.modules()] == kinds
+    assert rewritten == pytest.approx(train(model, tokenizer, tmp_path / "plain")[0], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        (lambda x: x.flip(-1) if torch.is_tensor(x) else x, "gradient is off"),
+        (lambda _: 1 / 0, "ZeroDivisionError"),
+    ],
+)
+def test_compiled_layers_that_fail_their_check_are_not_used(fault, reason, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch, "compile", lambda layer, **_: lambda *a, **k: fault(layer(*a, **k)))
+    notes = []
+    found = train(*tiny_model(QWEN), tmp_path / "faulty", COMPILED, tell=notes.append)
+    assert len(notes) == 1 and reason in notes[0]
+    torch.testing.assert_close(found, train(*tiny_model(QWEN), tmp_path / "plain"))

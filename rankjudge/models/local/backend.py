@@ -1,4 +1,4 @@
-"""The async face of a model in this process."""
+"""The back ends for `local:` and `reward:` models."""
 
 import asyncio
 from typing import TYPE_CHECKING, Any
@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rankjudge.core.errors import needs_extra
 from rankjudge.models.chat import Reply, Request
 from rankjudge.models.local.checkpoints import local_identity
-from rankjudge.models.local.jobs import Job
-from rankjudge.models.local.worker import WORKER, Runner, Weights
+from rankjudge.models.local.worker import WORKER, Job, Runner, Weights
 
 if TYPE_CHECKING:
     from rankjudge.models.spec import Model

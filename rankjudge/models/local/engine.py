@@ -1,6 +1,7 @@
 """Answering many requests with one loaded model."""
 
 from collections import deque
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,10 +12,10 @@ import torch
 from rankjudge.models.chat import Reply
 from rankjudge.models.local.draft import Draft, Thinking
 from rankjudge.models.local.encoding import encode_chat
-from rankjudge.models.local.forward import Memory, reader_for
+from rankjudge.models.local.forward import Memory, reader_for, reading
 from rankjudge.models.local.grammar import Vocabulary
-from rankjudge.models.local.jobs import Job
 from rankjudge.models.local.loading import free_bytes
+from rankjudge.models.local.worker import Job
 
 # Prompts share whole blocks only. A prompt is then read in the same pieces, and so rounded in
 # the same way, whether or not another has left a prefix for it.
@@ -56,6 +57,9 @@ class Engine:
     def busy(self) -> bool:
         return bool(self._queued or self._waiting or self._active)
 
+    def running(self) -> AbstractContextManager[None]:
+        return reading(self._model, self._reader)
+
     def add(self, job: Job) -> None:
         self._queued.append(job)
 
@@ -64,18 +68,10 @@ class Engine:
         while self._queued and len(self._waiting) < _LOOKAHEAD:
             self._encode(self._queued.popleft())
         self._waiting = [sequence for sequence in self._waiting if sequence.job.wanted]
-        training = self._model.training
-        if training:
-            self._model.eval()
-        try:
-            with torch.inference_mode():
-                if self._waiting and self._has_room():
-                    self._start(max(self._waiting, key=lambda s: _shared(s, self._last_prompt)))
-                else:
-                    self._decode()
-        finally:
-            if training:
-                self._model.train()
+        if self._waiting and self._has_room():
+            self._start(max(self._waiting, key=lambda s: _shared(s, self._last_prompt)))
+        else:
+            self._decode()
         self._active = [sequence for sequence in self._active if sequence.job.wanted]
 
     def _encode(self, job: Job) -> None:

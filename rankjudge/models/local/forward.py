@@ -5,12 +5,15 @@ Only the layers without memory see the batch.
 """
 
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, DynamicCache
 from transformers.cache_utils import LinearAttentionLayer
@@ -29,6 +32,8 @@ BATCHED_TYPES = (
     "smollm3",
 )
 _ATTENTION = "rankjudge_unpadded"
+# cuDNN is left out: it plans anew for every length, and each decoding step has another.
+_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 _FEWEST_FOR_MATMUL = 32
 _HEADROOM = 512  # tokens by which a key-value buffer grows, so that a step copies nothing
 
@@ -56,7 +61,7 @@ class Memory:
         return buffer[:, :, :end]
 
     def fork(self) -> "Memory":
-        # Full views: the past is never rewritten, and the first `append` makes the copy.
+        # The views have no room to spare, so the fork's first `append` copies them.
         views = {layer: past[:, :, : self.length] for layer, past in self.keys_values.items()}
         return Memory(self.length, views, copy.deepcopy(self.linear))
 
@@ -84,7 +89,6 @@ class Batched:
         device, config = self._model.device, self._model.config
         starts = torch.tensor([[memories[row].length] for row in rows])
         cache = _BatchCache(config, memories, rows, predict)
-        usual, config._attn_implementation = config._attn_implementation, _ATTENTION
         try:
             logits = self._model(
                 input_ids=torch.tensor([tokens[row] for row in rows], device=device),
@@ -95,8 +99,6 @@ class Batched:
             ).logits[: len(memories), -1]
         except _AllStored:
             logits = None
-        finally:
-            config._attn_implementation = usual
         cache.hand_back(count)
         return logits
 
@@ -123,6 +125,22 @@ class OneByOne:
             memory.native = output.cache
         memory.length += len(unread)
         return output.logits[:, -1]
+
+
+@contextmanager
+def reading(model: Any, reader: Batched | OneByOne) -> Iterator[None]:
+    """Set the model up for `reader`. One that was being trained can be trained on afterwards."""
+    training, batched = model.training, isinstance(reader, Batched)
+    if batched:
+        model.set_attn_implementation(_ATTENTION)
+    try:
+        with torch.inference_mode(), sdpa_kernel(_KERNELS):
+            model.eval()
+            yield
+    finally:
+        model.train(training)
+        if batched:
+            model.set_attn_implementation("sdpa")
 
 
 def reader_for(model: Any) -> Batched | OneByOne:

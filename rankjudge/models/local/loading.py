@@ -7,9 +7,10 @@ from typing import Any
 
 import psutil
 import torch
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 from safetensors import SafetensorError
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
-from transformers.utils.hub import cached_file
 
 from rankjudge.core.errors import InputError
 from rankjudge.models.local.checkpoints import ADAPTER_CONFIG, adapter_base, locate
@@ -99,14 +100,15 @@ def _tokenizer(model_id: str) -> Any:
 
 def _file(model_id: str, name: str) -> Path | None:
     source, revision = locate(model_id)
-    found = cached_file(
-        source,
-        name,
-        revision=revision,
-        _raise_exceptions_for_missing_entries=False,
-        _raise_exceptions_for_connection_errors=name == "config.json",
-    )
-    return Path(found) if found else None
+    if Path(source).is_dir():
+        return path if (path := Path(source, name)).is_file() else None
+    try:
+        return Path(hf_hub_download(source, name, revision=revision))
+    except EntryNotFoundError as error:
+        # Offline, an optional file that is not in the cache counts as absent.
+        if name == "config.json" and isinstance(error, LocalEntryNotFoundError):
+            raise
+        return None
 
 
 def _base_of(model_id: str) -> str | None:

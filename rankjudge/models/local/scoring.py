@@ -1,6 +1,7 @@
 """Scoring many conversations with one loaded reward model."""
 
 import math
+from contextlib import AbstractContextManager
 from itertools import count
 from typing import Any
 
@@ -9,7 +10,7 @@ import torch
 from rankjudge.core.conversations import Message
 from rankjudge.models.chat import Reply
 from rankjudge.models.local.encoding import encode_chat
-from rankjudge.models.local.jobs import Job
+from rankjudge.models.local.worker import Job
 
 _CPU_TOKENS, _ACCELERATOR_TOKENS = 2048, 16384  # in one batch, padding included
 
@@ -33,6 +34,9 @@ class Scorer:
     @property
     def busy(self) -> bool:
         return bool(self._waiting)
+
+    def running(self) -> AbstractContextManager[None]:
+        return torch.inference_mode()
 
     def add(self, job: Job) -> None:
         inputs = self._encode(job.request.messages)
@@ -81,5 +85,4 @@ class Scorer:
             filler = [padding if name == "input_ids" else 0] * width
             rows = [(inputs[name] + filler)[:width] for inputs in masked]
             tensors[name] = torch.tensor(rows, device=self._model.device)
-        with torch.inference_mode():
-            return list(self._model(**tensors).logits[:, 0].float().tolist())
+        return list(self._model(**tensors).logits[:, 0].float().tolist())

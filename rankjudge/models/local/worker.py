@@ -5,14 +5,38 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Hashable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from rankjudge.models.local.jobs import Job
+from rankjudge.models.chat import Reply, Request
 
 _GATHER_SECONDS = 0.02
 _LINGER_SECONDS = 0.25  # before giving up a model whose replies may bring follow-up requests
+
+
+@dataclass(eq=False)
+class Job:
+    """A request on its way to the model's thread, and the way back for its reply."""
+
+    request: Request
+    temperature: float
+    max_tokens: int | None
+    thinking: bool
+    future: Future[Reply] = field(default_factory=Future)
+
+    @property
+    def wanted(self) -> bool:
+        """Neither answered nor cancelled."""
+        return not self.future.done()
+
+    def finish(self, outcome: Reply | BaseException) -> None:
+        with suppress(InvalidStateError):  # cancelled meanwhile
+            if isinstance(outcome, Reply):
+                self.future.set_result(outcome)
+            else:
+                self.future.set_exception(outcome)
 
 
 class Runner(Protocol):
@@ -20,6 +44,9 @@ class Runner(Protocol):
 
     @property
     def busy(self) -> bool: ...
+
+    def running(self) -> AbstractContextManager[None]:
+        """Entered around each run of steps."""
 
     def add(self, job: Job) -> None: ...
 
@@ -76,12 +103,13 @@ class Worker:
         try:
             engine = self._engine(weights)
             new = list(jobs)
-            while new or engine.busy:
-                for job in new:
-                    engine.add(job)
-                engine.step()
-                if new := self._collect(weights):
-                    jobs = [job for job in jobs if job.wanted] + new
+            with engine.running():
+                while new or engine.busy:
+                    for job in new:
+                        engine.add(job)
+                    engine.step()
+                    if new := self._collect(weights):
+                        jobs = [job for job in jobs if job.wanted] + new
         except BaseException as error:  # a panic in a Rust library is not an Exception
             self._loaded = None
             for job in jobs + self._collect(weights):
