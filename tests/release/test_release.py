@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from rankjudge import InputError, build, judge, make_release, rate
 from rankjudge.analysis import open_study
 from rankjudge.analysis.benchmark import verification_cascade
-from rankjudge.core.records import Document
+from rankjudge.core.records import Document, Label
 from rankjudge.core.redaction import public_name
 from rankjudge.readers.sources import open_source
 from tests.release.sources import card, files_in, finds_flaws, finds_half, judged_run, rows
