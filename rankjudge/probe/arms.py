@@ -4,6 +4,7 @@ import math
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,10 +15,15 @@ from transformers import TrainerCallback
 from rankjudge.core.errors import InputError
 from rankjudge.core.taxonomy import Taxonomy
 from rankjudge.judging.adapters import ADAPTER_RECORD
-from rankjudge.judging.matching import scored_matches
+from rankjudge.judging.matching import Matcher, scored_matches
 from rankjudge.judging.roster import Judge
+from rankjudge.models.blocking import run_blocking
+from rankjudge.models.caller import Caller
+from rankjudge.models.chat import Backend, Reply, Request
+from rankjudge.models.local import LocalBackend
 from rankjudge.models.local.loading import load_model, with_adapter
-from rankjudge.probe.evaluation import judge_pairs
+from rankjudge.models.running import working
+from rankjudge.models.spec import Model
 from rankjudge.probe.examples import Encoder
 from rankjudge.probe.folder import ProbeFolder, write_json
 from rankjudge.probe.plan import Arm, Plan
@@ -89,16 +95,32 @@ class Experiment:
         # Pairs on one document go to one process where they can, as they share a prefix.
         ordered = sorted(pairs, key=lambda pair: (pair.context, pair.item_id))
         share = math.ceil(len(pairs) / self.processes.num_processes)
-        rows = judge_pairs(
-            self.judge.model_copy(update={"model": name, "name": arm.name}),
-            (model, self.encoder.tokenizer),
-            ordered[index * share : (index + 1) * share],
-            self.taxonomy,
-            self.folder.replies(index),
-        )
-        rows = gather_object(rows)
+        mine = ordered[index * share : (index + 1) * share]
+        judge = self.judge.model_copy(update={"model": name, "name": arm.name})
+        matcher, caller = Matcher(judge, self.taxonomy), _ResidentCaller(self.folder.replies(index))
+        caller.resident = LocalBackend(judge, loaded=(model, self.encoder.tokenizer))
+
+        async def judge_all() -> list[dict[str, Any]]:
+            try:
+                async with working(caller, "Judging", len(mine), progress=False) as work:
+                    return (
+                        await work.each(mine, partial(matcher.match, caller=caller), [judge])
+                    ).done
+            finally:
+                await caller.resident.close()
+
+        rows = gather_object(run_blocking(judge_all()))
         if self.processes.is_main_process:
             self.folder.save_matches(arm, scored_matches(rows))
+
+
+class _ResidentCaller(Caller):
+    """Asks the model that is already in memory."""
+
+    resident: Backend
+
+    async def ask(self, model: Model, request: Request, *, backend: Backend | None = None) -> Reply:
+        return await super().ask(model, request, backend=self.resident)
 
 
 class _Progress(TrainerCallback):

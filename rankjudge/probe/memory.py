@@ -10,7 +10,7 @@ from rankjudge.models.local.loading import free_bytes
 from rankjudge.probe.kernels import decoder_layers
 
 _TRIAL_TOKENS = 384
-_WORKING_LAYERS = 3  # a recomputed layer, its gradients and their temporaries
+_WORKING_LAYERS = 3  # room for a recomputed layer, its gradients and their temporaries
 _USABLE = 0.85  # the allocator loses the rest to fragmentation
 
 
@@ -38,6 +38,7 @@ class Checkpointing:
 
 
 def _kept_bytes(model: Any) -> int:
+    """What a forward pass saves for the backward pass, apart from the weights."""
     kept: dict[int, torch.UntypedStorage] = {}
 
     def note(tensor: torch.Tensor) -> None:

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import Item, Label
+from rankjudge.core.records import DIAGNOSIS, Item, Label
 from rankjudge.core.text import digest
 from rankjudge.probe.recipe import Recipe
 from rankjudge.probe.split import FEWEST_TO_EVALUATE, Split, split_pairs
@@ -85,8 +85,22 @@ class Plan:
         }
 
 
+def _is_labelled_pair(item: Item) -> bool:
+    return item.is_pair and all(getattr(item.label, name) is not None for name in DIAGNOSIS)
+
+
+def check_labels(items: Sequence[Item]) -> None:
+    if not any(map(_is_labelled_pair, items)):
+        singles = sum(not item.is_pair for item in items)
+        raise InputError(
+            "The probe trains on pairs labelled with verdict, flawed_round and failure_type, and "
+            f"there are none: {singles} items are singles, and {len(items) - singles} are pairs "
+            "that lack one of these. `rankjudge build` makes such pairs."
+        )
+
+
 def make_plan(
-    pairs: Sequence[Item],
+    items: Sequence[Item],
     elo: Mapping[str, float],
     labels: Mapping[str, str],
     recipe: Recipe,
@@ -94,10 +108,15 @@ def make_plan(
     type_names: Sequence[str],
 ) -> Plan:
     """`elo` holds the informative pairs, and `labels` the audited ones."""
+    pairs = list(filter(_is_labelled_pair, items))
     tokens = {pair.item_id: length(pair) for pair in pairs}
     by_id = sorted(pairs, key=lambda pair: pair.item_id)
     usable = [pair for pair in by_id if tokens[pair.item_id] <= recipe.max_length]
     notes = []
+    if others := len(items) - len(pairs):
+        notes.append(
+            f"{others} items are singles or lack a verdict, round or type, and are left out."
+        )
     if too_long := len(pairs) - len(usable):
         notes.append(f"{too_long} pairs are over {recipe.max_length:,} tokens and are left out.")
 
@@ -168,9 +187,9 @@ def _sample(band: list[Item], quotas: Counter[str], match_types: bool, seed: int
     return sample
 
 
-def _control(twin: Arm, share: float, type_names: Sequence[str]) -> Arm:
+def _control(easiest: Arm, share: float, type_names: Sequence[str]) -> Arm:
     """The same pairs in the same order, some with another verdict, round and type."""
-    random, pairs = Random(twin.seed), list(twin.pairs)
+    random, pairs = Random(easiest.seed), list(easiest.pairs)
     count = max(1, round(share * len(pairs)))
 
     def other(right: Any, choices: Sequence[Any]) -> Any:
@@ -184,7 +203,7 @@ def _control(twin: Arm, share: float, type_names: Sequence[str]) -> Arm:
             failure_type=other(pair.label.failure_type, type_names),
         )
         pairs[index] = replace(pair, label=wrong)
-    return Arm(f"{CONTROL}-{count}-wrong-seed-{twin.seed}", CONTROL, twin.seed, pairs, count)
+    return Arm(f"{CONTROL}-{count}-wrong-seed-{easiest.seed}", CONTROL, easiest.seed, pairs, count)
 
 
 def _caveats(bands: dict[str, list[Item]], elo: Mapping[str, float], split: Split) -> list[str]:

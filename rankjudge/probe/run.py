@@ -1,5 +1,6 @@
 """`probe`: does training on the hardest pairs teach a judge less than training on easier ones?"""
 
+import os
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack, redirect_stdout
@@ -20,15 +21,14 @@ from rankjudge.probe.card import adapter_card
 from rankjudge.probe.chart import chart_page
 from rankjudge.probe.examples import Encoder
 from rankjudge.probe.folder import ProbeFolder, write_json
-from rankjudge.probe.hardware import check_hardware, join_processes
-from rankjudge.probe.plan import Plan, make_plan
+from rankjudge.probe.plan import Plan, check_labels, make_plan
 from rankjudge.probe.recipe import OPERATIONAL, Recipe, load_recipe
 from rankjudge.probe.results import summarise
 from rankjudge.readers.audit_labels import read_labels
 from rankjudge.readers.files import write_file
 from rankjudge.readers.sources import Source, open_source
 
-_ADDS_ARMS = {"seeds", "corrupt"}  # and so may change between runs in one folder
+_ADDS_ARMS = {"seeds", "corrupt"}  # these only add adapters, so a rerun may change them
 
 
 def probe(
@@ -47,8 +47,9 @@ def probe(
     """
     chosen = load_recipe(recipe, **settings)
     if not dry_run:
-        check_hardware(chosen)
+        _check_hardware(chosen)
     opened = open_source(source)
+    check_labels(opened.items)
     elo = _pair_elo(opened)
     audit = opened.labels if labels is None else read_labels(labels)
     judge = Judge.parse(
@@ -57,7 +58,7 @@ def probe(
     questions = Questions(judge, opened.taxonomy)
 
     def plan_by(length: Callable[[Item], int]) -> Plan:
-        return make_plan(opened.pairs, elo, audit, chosen, length, opened.taxonomy.type_names)
+        return make_plan(opened.items, elo, audit, chosen, length, opened.taxonomy.type_names)
 
     try:
         encoder = _encoder(chosen, questions)
@@ -74,7 +75,9 @@ def probe(
     folder = ProbeFolder(Path(out or DEFAULT_RUNS / f"{opened.name}-probe-{Path(recipe).stem}"))
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))  # the libraries print as they please
-        processes = stack.enter_context(join_processes(chosen))
+        from accelerate import PartialState
+
+        processes = PartialState(cpu=chosen.device == "cpu")
         if processes.is_main_process:
             stack.enter_context(folder.claimed(_identity(plan, judge, questions)))
         processes.wait_for_everyone()
@@ -84,12 +87,32 @@ def probe(
                 from rankjudge.probe.arms import Experiment
             say = tell if processes.is_main_process else lambda _: None
             Experiment(plan, judge, encoder, opened.taxonomy, folder, processes, say).run(left)
-        return _write_results(plan, folder, opened.name) if processes.is_main_process else None
+        result = _write_results(plan, folder, opened.name) if processes.is_main_process else None
+        processes.wait_for_everyone()
+        return result
+
+
+def _check_hardware(recipe: Recipe) -> None:
+    """Refuse before anything is downloaded."""
+    with needs_extra("train", "The probe"):
+        import accelerate  # noqa: F401
+        import torch
+    if recipe.device == "cuda" and not torch.cuda.is_available():
+        raise InputError(
+            f"This recipe trains {recipe.model} on a CUDA GPU, and there is none here. "
+            "Add --recipe cpu for a small probe on a laptop, or --dry-run to see the plan."
+        )
+    processes = int(os.environ.get("WORLD_SIZE", 1))
+    if recipe.batch_size % processes:
+        raise InputError(
+            f"A batch of {recipe.batch_size} cannot be shared among {processes} processes. "
+            "Launch a number that divides it, or change batch_size in a recipe of your own."
+        )
 
 
 def _pair_elo(source: Source) -> dict[str, float]:
-    """Of every informative pair: those that curation cuts are the ones in question."""
-    if not source.pairs or source.matches is None:
+    """Of every informative pair, including those that curation cuts as suspect."""
+    if source.matches is None:
         raise InputError(
             f"{source.given} has no matches, so its pairs have no Elo. Run `rankjudge judge` "
             "with a panel of judges first, and probe the folder that it writes."
@@ -108,8 +131,8 @@ def _identity(plan: Plan, judge: Judge, questions: Questions) -> dict[str, Any]:
     return plan.recipe.model_dump(exclude=OPERATIONAL | _ADDS_ARMS) | {
         "model": local_identity(judge),
         "prompt": questions.prompt_hash,
-        "evaluation pairs": digest(plan.split.evaluation),
-        "bands": digest(plan.bands),
+        "evaluation pairs": digest([pair.row() for pair in plan.split.evaluation]),
+        "bands": digest({band: [p.row() for p in pairs] for band, pairs in plan.bands.items()}),
     }
 
 

@@ -48,11 +48,12 @@ def split_pairs(pairs: Sequence[Item], labels: Mapping[str, str], recipe: Recipe
 
 
 def _documents(pairs: Sequence[Item]) -> dict[str, int]:
-    """A number for each pair's document. Pairs share one if they share its id or its text."""
+    """A number for each group of pairs that share a document's id or text, a twin or a base."""
     groups = DisjointSet(range(len(pairs)))
-    first: dict[tuple[str, str], int] = {}
+    first: dict[tuple[int, str], int] = {}
     for index, pair in enumerate(pairs):
-        for kind, key in (("id", pair.document_id), ("text", " ".join(pair.context.split()))):
+        text = " ".join(pair.context.split())
+        for kind, key in enumerate((pair.document_id, text, pair.twin_id, pair.base_id)):
             if key:
                 groups.merge(first.setdefault((kind, key), index), index)
     return {pair.item_id: int(groups[index]) for index, pair in enumerate(pairs)}

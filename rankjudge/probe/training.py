@@ -116,7 +116,7 @@ def adapter_trainer(
         peft_config=lora_config(recipe),
     )
     trainer.remove_callback(PrinterCallback)
-    vars(model).pop("forward", None)  # TRL's wrapper, of which each trainer would add another
+    vars(model).pop("forward", None)  # TRL wraps it, and each trainer would wrap it again
     adapted: Any = trainer.model
     first = trainer.data_collator([examples[0]])
 

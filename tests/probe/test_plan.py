@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rankjudge import InputError
+from rankjudge.core.records import Label
 from rankjudge.probe.plan import make_plan
 from rankjudge.probe.recipe import load_recipe
 from tests.support.pairs import TYPES, make_pairs
@@ -72,6 +73,28 @@ def test_no_document_is_on_both_sides(seed, known_by, clean_every):
     document = {pair.item_id: pair.document_id for pair in PAIRS}
     trained = {document[i] for band in plan.bands.values() for i in ids(band)}
     assert trained and not trained & {document[i] for i in ids(plan.split.evaluation)}
+
+
+@pytest.mark.parametrize("link", ["twin_id", "base_id"])
+def test_twins_and_pairs_of_one_base_stay_on_one_side(link):
+    pairs = [
+        replace(pair, context=f"Text {index}", document_id=None, **{link: f"g{index % 105}"})
+        for index, pair in enumerate(PAIRS)
+    ]
+    split = plan_of(pairs).split
+    held, rest = ({getattr(pair, link) for pair in part} for part in (split.evaluation, split.rest))
+    assert held and rest and not held & rest
+
+
+def test_items_that_are_not_fully_labelled_pairs_are_left_out_with_a_note():
+    others = [
+        replace(PAIRS[0], conversations=PAIRS[0].conversations[:1], label=Label(passed=True)),
+        replace(PAIRS[1], label=Label("A")),
+        replace(PAIRS[2], label=Label()),
+    ]
+    mixed, clean = plan_of(others + PAIRS[3:]).to_dict(), plan_of(PAIRS[3:]).to_dict()
+    assert mixed["notes"].pop(0).startswith("3 items are singles or lack")
+    assert mixed == clean
 
 
 def test_the_hold_out_is_seeded_stratified_and_stated():

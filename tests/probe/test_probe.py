@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,6 +17,7 @@ from safetensors.torch import load_file
 
 import rankjudge
 from rankjudge import InputError
+from rankjudge.core.records import Label
 from rankjudge.judging.roster import resolve_judges
 from rankjudge.models.local.loading import load_model
 from rankjudge.probe import arms
@@ -189,6 +191,9 @@ def test_what_is_missing_is_named_at_once(judged, tiny_recipe, monkeypatch, load
         probe(judged)
     with pytest.raises(InputError, match="has no matches"):
         probe(write_pairs(Path("pairs.jsonl"), make_pairs(9)), tiny_recipe)
+    verdicts = [replace(pair, label=Label(pair.label.verdict)) for pair in make_pairs(9)]
+    with pytest.raises(InputError, match="9 are pairs that lack"):
+        probe(write_pairs(Path("verdicts.jsonl"), verdicts), tiny_recipe)
     monkeypatch.setenv("WORLD_SIZE", "3")
     with pytest.raises(InputError, match="among 3 processes"):
         probe(judged, tiny_recipe)
