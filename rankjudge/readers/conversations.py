@@ -18,8 +18,9 @@ import numpy as np
 
 from rankjudge.core.conversations import Conversation, Message, ToolCall, is_plain
 from rankjudge.core.errors import InputError
-from rankjudge.core.text import counted, encodable, name_key
+from rankjudge.core.text import counted, encodable, is_encodable, name_key
 from rankjudge.readers.table_files import parse_json
+from rankjudge.readers.tables import is_blank
 
 Fields = dict[str, Any]
 
@@ -39,9 +40,23 @@ _TURNS = ("messages", "contents", "conversation", "conversations", "input", "out
 _CALL_ID = ("callid", "toolcallid", "tooluseid", "id")
 _TEXT = {"text", "inputtext", "outputtext", "refusal"}
 _THINKING = {"thinking", "redactedthinking", "reasoning", "reasoningcontent", "reasoningdetails"}
-_CALL = re.compile(r".*(call|tooluse)|function|executablecode")
+_CALL = re.compile(
+    r".*(tool|function|search|computer|interpreter|generation|shell|patch|mcp)call|.*tooluse"
+    r"|function|executablecode"
+)
 _RESULT = re.compile(r".*(calloutput|callresponse|toolresult|executionresult)|functionresponse")
-_MEDIA = re.compile(r"image|audio|video|document|file")
+_MEDIA = re.compile(r"image|audio|video|document|file|screenshot|inlinedata")
+_KINDS = re.compile(
+    "|".join(
+        [
+            *_TEXT,
+            *_THINKING,
+            _CALL.pattern,
+            _RESULT.pattern,
+            f"(in|out)?(put|computer)?({_MEDIA.pattern}).*",
+        ]
+    )
+)
 _THINK_BLOCK = re.compile(r"\s*<think>.*?</think>\s*", re.DOTALL)
 _SPEAKER = re.compile(r"(?:^\s*|\n\n)(Human|Assistant):[ ]?")  # as in Anthropic's hh-rlhf
 _STRUCTURED = re.compile(r"""\s*(\[\s*)?\{\s*["']""")
@@ -73,6 +88,9 @@ class ConversationReader:
         messages: Conversation = []
         for column, cell, speaker in cells:
             for number, entry in enumerate(_entries(cell, speaker, column), 1):
+                if message := _as_it_is(entry):
+                    messages.append(message)
+                    continue
                 try:
                     self._add(entry, messages)
                 except InputError as error:
@@ -92,10 +110,6 @@ class ConversationReader:
         return Message(role="system", content=f"The assistant has these tools:\n{listed}")
 
     def _add(self, entry: Any, messages: Conversation) -> None:
-        plain = type(entry) is dict and len(entry) == 2 and type(entry.get("content")) is str
-        if plain and entry.get("role") in ("user", "assistant"):  # the usual case, quickly
-            messages.append(self._message(entry["role"], [entry["content"]]))
-            return
         fields = _unwrapped(entry)
         role = _role(fields)
         if isinstance(entry, _Offer):
@@ -123,6 +137,8 @@ class ConversationReader:
             before = len(messages)
             self._add_parts(role, self._parts(fields), messages)
             if len(messages) == before:
+                if isinstance(entry, Mapping) and not {*fields, *map(_key, entry)} & {*_CONTENT}:
+                    raise InputError(f"has no content, only {', '.join(map(str, entry)):.100}")
                 messages.append(Message(role=role, content=""))
             if fields.get("name") and messages[-1]["role"] != "tool":
                 messages[-1]["name"] = self.text(fields["name"])
@@ -132,18 +148,18 @@ class ConversationReader:
         content = _first(fields, *_CONTENT)
         if isinstance(content, Mapping) and "parts" in content:  # ChatGPT's export
             content = content["parts"]
+        elif isinstance(content, Mapping) and not _is_content(*_part(content)):
+            content = self.text(content)  # a structured answer
         if is_list(content):  # `datasets` stores parts of mixed shapes as JSON text
             content = [_parsed(p) if "type" in _fields(_parsed(p)) else p for p in content]
-        parts = [part for part in _listed(content) if part != ""] + _listed(
-            fields.get("refusal") or None
-        )
+        parts = [part for part in (*_listed(content), fields.get("refusal", "")) if not is_blank(part)]
         fields = _fields(fields.get("additionalkwargs")) | fields
         calls = [
             *_listed(_parsed(fields.get("toolcalls"))),
             *_listed(fields.get("invalidtoolcalls")),
         ]
         calls = calls or _listed(_parsed(fields.get("functioncall")))
-        parts += [{"type": "tool_call", "value": call} for call in calls if call != ""]
+        parts += [{"type": "tool_call", "value": call} for call in calls if not is_blank(call)]
         if any(isinstance(fields.get(key), Sized) and len(fields[key]) for key in _THINKING):
             parts.append({"type": "thinking"})
         for key, kind in (("images", "image"), ("audio", "audio"), ("attachments", "file")):
@@ -181,7 +197,10 @@ class ConversationReader:
                 calls.setdefault(
                     (call["id"], call["function"]["name"]) if call["id"] else len(calls), call
                 )
-                if (output := _first(fields, "output", "outputs", "results", "error")) is not None:
+                output = _first(fields, "output", "outputs", "results", "error")
+                if kind == "imagegenerationcall":
+                    output = [{"type": "image", "data": ""}]
+                if output is not None:
                     close()
                     messages.append(self._result({"id": call["id"], "content": output}))
             else:
@@ -214,7 +233,11 @@ class ConversationReader:
     def _result(self, fields: Fields) -> Message:
         content = _first(fields, *_CONTENT, "output", "response", "result")
         parts = [_part(part) for part in _listed(content)]
-        if is_list(content) and parts and all(_is_content(kind, part) for kind, part in parts):
+        if (
+            parts
+            and (is_list(content) or "type" in parts[0][1])
+            and all(_is_content(kind, part) for kind, part in parts)
+        ):
             text = "\n".join(self._shown(kind, part) for kind, part in parts)
         else:
             text = "" if content is None else self.text(content)
@@ -237,10 +260,10 @@ class ConversationReader:
         source = _fields(fields.get("source"))
         if source.get("type") == "text":  # a plain-text document
             return self.text(source.get("data", ""))
-        media = _MEDIA.search(f"{fields.get('mimetype', '')} {kind}".replace("inlinedata", "file"))
-        if not media and "data" not in fields:
-            return self.text(fields.get("json", fields.get("value", fields)))
-        what = media[0] if media else "file"
+        if kind in ("json", "data"):
+            return self.text(fields["json"])
+        media = _MEDIA.search(f"{fields.get('mimetype', '')} {kind}")
+        what = media[0].replace("inlinedata", "file") if media else "file"
         self._changes["marked in the text but not shown", what] += 1
         return f"[{what} not shown]"
 
@@ -261,15 +284,25 @@ class ConversationReader:
         return value.item() if isinstance(value, np.generic) else value
 
 
+def _as_it_is(entry: Any) -> Message | None:
+    """The usual message, which needs no conversion, quickly. Roles are shared to save memory."""
+    if type(entry) is not dict or type(text := entry.get("content")) is not str:
+        return None
+    role = _ROLES.get(named) if type(named := entry.get("role")) is str else None
+    bare = len(entry) == 2 or sum(value is not None for value in entry.values()) == 2
+    if bare and role in ("user", "assistant") and "</think>" not in text and is_encodable(text):
+        return {"role": role, "content": text}
+    return None
+
+
 def holds_messages(cell: Any) -> bool:
     """Whether a cell is a conversation or a message, as far as its first entries show."""
     for fields in islice(_peeked(cell), 3):
-        spoken = _role(fields) and fields.keys() & {*_CONTENT, "toolcalls"}
-        if spoken or any(
-            keys <= fields.keys() for keys in ({"role", "content"}, {"from", "value"})
-        ):
-            return True
-        if _is_exchange(fields) and not isinstance(cell, Mapping):
+        keys = fields.keys()
+        spoken = _role(fields) and keys & {*_CONTENT, "toolcalls"}
+        shaped = {"role", "content"} <= keys or {"from", "value"} <= keys
+        exchange = _is_exchange(fields) and not isinstance(cell, Mapping)
+        if spoken or shaped or exchange or fields.get("type") == "function_call":
             return True
     return False
 
@@ -287,7 +320,8 @@ def _peeked(cell: Any) -> Iterator[Fields]:
 
 def _entries(cell: Any, speaker: str | None, column: str) -> Iterator[Any]:
     """The messages in a cell: a list, a request or response that holds one, or text."""
-    if isinstance(cell, str) and (turns := _SPEAKER.split(cell))[1:2] == ["Human"] and not turns[0]:
+    if isinstance(cell, str) and (opening := _SPEAKER.match(cell)) and opening[1] == "Human":
+        turns = _SPEAKER.split(cell)
         said = list(zip(turns[1::2], turns[2::2], strict=True))
         yield from said if said[-1][1] else said[:-1]  # a prompt ends with "Assistant:"
         return
@@ -332,7 +366,8 @@ def _unwrapped(entry: Any) -> Fields:
     if "kwargs" in fields and is_list(fields.get("id")):
         return _fields(fields["kwargs"]) | {"type": fields["id"][-1]}
     inner = _fields(_first(fields, "data", "message"))
-    return fields | inner if inner.keys() & {*_CONTENT, "role"} else fields
+    wraps = "content" not in fields and inner.keys() & {*_CONTENT, "role"}
+    return fields | inner if wraps else fields
 
 
 def _role(fields: Fields) -> str | None:
@@ -351,21 +386,20 @@ def _is_exchange(fields: Fields) -> bool:
 
 
 def _part(part: Any) -> tuple[str, Fields]:
-    """A part's kind and fields. Gemini and Bedrock name the kind with a key, not with `type`."""
+    """A part's kind and fields. One of no known kind is `data`, and is shown as it is."""
     if not isinstance(part, Mapping):
         return "text", {"text": part}
     fields = _fields(part)
-    if fields.get("thought"):
+    if fields.get("thought") is True:
         return "thinking", fields
-    if kind := _first(fields, "type", "contenttype"):
-        return _key(str(kind)), fields
-    for key, inner in fields.items():
-        known = key in _THINKING or _CALL.fullmatch(key) or _RESULT.fullmatch(key)
-        if isinstance(inner, Mapping) and (known or _MEDIA.match(key) or key == "inlinedata"):
+    if _KINDS.fullmatch(kind := _key(str(_first(fields, "type", "contenttype")))):
+        return kind, fields
+    for key, inner in fields.items():  # Gemini and Bedrock name the kind with a key
+        if _KINDS.fullmatch(key) and "type" not in fields and isinstance(inner, Mapping):
             return key, _fields(inner)
-    if "text" in fields:
+    if "text" in fields and "type" not in fields:
         return "text", fields
-    return "json", {"json": fields.get("json", part), "wrapped": "json" in fields}
+    return ("json", fields) if fields.keys() == {"json"} else ("data", {"json": part})
 
 
 def _is_result(part: Any) -> bool:
@@ -378,10 +412,8 @@ def _is_content(kind: str, fields: Fields) -> bool:
         texts = [fields[key] for key in ("text", "value", "content") if key in fields]
         extras = fields.keys() - {"type", "text", "value", "content", "annotations", "cachecontrol"}
         return len(texts) == 1 and isinstance(texts[0], str) and not extras
-    if kind == "json":
-        return bool(fields.get("wrapped"))
     carried = {"source", "data", "imageurl", "fileid", "filedata", "fileuri", "image", "file"}
-    return bool((_MEDIA.search(kind) or kind == "inlinedata") and fields.keys() & carried)
+    return kind == "json" or bool(_MEDIA.search(kind) and fields.keys() & carried)
 
 
 def _parsed(cell: Any) -> Any:

@@ -115,6 +115,8 @@ def unread_columns(table: Table, at: dict[str, str], sides: tuple[str, ...]) -> 
     for header in table.headers:
         if name_key(header) in read or not table.sample(header):
             continue
+        if name_key(header) in ("image", "images", "audio", "video"):
+            notes.append(f"{header} is not read, since judges are shown text alone")
         words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\s.-]+", "_", header).lower()
         fits = [ours for ours in reversed(wanted) if re.fullmatch(_LIKELY[ours], words)]
         fits += [ours for ours in wanted if name_key(header) in map(name_key, _NAMES[ours])]

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from os.path import commonprefix
@@ -132,7 +132,7 @@ class _ItemReader:
             except InputError as error:
                 raise self.table.error(row, str(error)) from None
 
-    def _column(self, ours: str, theirs: str) -> list[Any]:
+    def _column(self, ours: str, theirs: str) -> Iterable[Any]:
         table = self.table
         if theirs == "better_is_a":
             column = pc.if_else(table.flags(theirs), "A", "B")
@@ -145,7 +145,7 @@ class _ItemReader:
         elif ours in _NAMED:
             column = table.names(theirs)
         else:
-            return table.values(theirs)
+            return table.each(theirs)
         return list(column.to_pylist())
 
     def _items(self, row: Row) -> Iterator[Item]:

@@ -9,6 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ from rankjudge.readers.files import read_text
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
 MAX_TEXT_BYTES = 2_000_000_000
 MAX_WORKBOOK_BYTES = 500_000_000  # unpacked
+MAX_SHEET_CELLS = 30_000_000
 _HEADER_LINES = 50
 _DELIMITERS = ",;\t|"
 
@@ -198,15 +200,13 @@ def _from_workbook(path: Path, name: str, expected: set[str]) -> Columns:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with zipfile.ZipFile(path) as packed:
-            if sum(entry.file_size for entry in packed.infolist()) > MAX_WORKBOOK_BYTES:
-                raise InputError(f"{name} is over the limit of 500 MB unpacked; save it as CSV.")
+        _check_workbook_size(path, name)
         with CalamineWorkbook.from_path(path) as book:
             sheets = {
                 title: book.get_sheet_by_name(title).to_python(skip_empty_area=False)
                 for title in book.sheet_names
             }
-    except (CalamineError, zipfile.BadZipFile, OSError) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, OSError) as error:
         raise InputError(f"{name} is not a readable Excel workbook: {error}") from error
     headers = [
         (title, index, [str(cell) for cell in row])
@@ -226,6 +226,23 @@ def _from_workbook(path: Path, name: str, expected: set[str]) -> Columns:
     note = f"{name}: only the sheet {title!r} was read, from its header in row {above + 1}."
     skipped = headers[0][:2] != (title, above) or headers[-1][0] != title
     return Columns(cells, list(rows), notes=(note,) if skipped else ())
+
+
+def _check_workbook_size(path: Path, name: str) -> None:
+    """Before it is read: one stray cell far from the table makes a sheet of billions."""
+    with zipfile.ZipFile(path) as packed:
+        if sum(entry.file_size for entry in packed.infolist()) > MAX_WORKBOOK_BYTES:
+            raise InputError(f"{name} is over the limit of 500 MB unpacked; save it as CSV.")
+        for entry in packed.infolist():
+            with packed.open(entry) as part:
+                corner = re.search(rb'dimension ref="(?:\w+:)?([A-Z]+)(\d+)"', part.read(4096))
+            if corner:
+                width = reduce(lambda sum_, letter: sum_ * 26 + letter - 64, corner[1], 0)
+                if width * int(corner[2]) > MAX_SHEET_CELLS:
+                    raise InputError(
+                        f"{name} has a sheet that reaches {(corner[1] + corner[2]).decode()}, over "
+                        "the limit of 30 million cells. Delete its unused rows and columns."
+                    )
 
 
 def _workbook_cell(cell: Any) -> Any:

@@ -4,11 +4,11 @@ Cells stay as they were written until a reader asks for a column as text, number
 nothing is retyped by guesswork. Whatever does not fit is refused with its file, line and column.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import is_dataclass, replace
 from difflib import get_close_matches
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -122,12 +122,9 @@ class Table:
 
     def sample(self, column: str) -> list[Any]:
         """The first few cells that hold anything."""
-        for raw in self._found.get(name_key(column), ()):
-            for start in range(0, len(raw), 200):
-                filled = (cell for cell in _as_list(raw[start : start + 200]) if not is_blank(cell))
-                if found := list(islice(filled, 5)):
-                    return found
-        return []
+        if len(self._found.get(name_key(column), ())) != 1:
+            return []
+        return list(islice(filterfalse(is_blank, self.each(column)), 5))
 
     def is_arrow(self, column: str) -> bool:
         return isinstance(self._raw(column), pa.Array | pa.ChunkedArray)
@@ -135,6 +132,12 @@ class Table:
     def values(self, column: str) -> list[Any]:
         """The cells as Python objects, nested ones included."""
         return _as_list(self._raw(column))
+
+    def each(self, column: str) -> Iterator[Any]:
+        """As `values`, a few at a time: conversations take much more room as Python objects."""
+        raw = self._raw(column)
+        for start in range(0, len(raw), 100):
+            yield from _as_list(raw[start : start + 100])
 
     def arrow(self, column: str) -> pa.ChunkedArray:
         raw = self._raw(column)

@@ -1,13 +1,19 @@
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import datasets
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from rankjudge.core.conversations import transcript
 from rankjudge.core.errors import InputError
+from rankjudge.core.records import items_table
+from rankjudge.readers.items import collect_items
 from rankjudge.readers.sources import open_items
+from rankjudge.readers.tables import read_table
 from tests.support.tables import parquet, write
 
 CASES = sorted((Path(__file__).parent / "cases").glob("*.jsonl"))
@@ -253,9 +259,65 @@ def test_logs_need_not_take_turns():
         ([said("planner", "x")], "message 1 of messages has role 'planner'"),
         ([said("user", "x"), {"content": "y"}], "message 2 of messages has no role"),
         ('[{"role": "user", "content": "cut sho', "messages is not a JSON list"),
+        ([{"role": "user", "body": "x"}], "message 1 of messages has no content, only role, body"),
         ([], "messages is empty"),
     ],
 )
 def test_a_bad_conversation_is_named(cell, message):
     with pytest.raises(InputError, match=f"row 2: {message}"):
         open_items([{"messages": [said("user", "x")]}, {"messages": cell}])
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [{"type": "refund", "order_id": 3}, {"thought": "a", "text": "b"}, {"profile": {"a_b": 1}}],
+)
+def test_a_structured_answer_is_shown_whole(answer):
+    assert shown([{"messages": [said("assistant", answer)]}]) == f"Assistant: {json.dumps(answer)}"
+
+
+def test_hosted_tools_are_shown_without_their_pictures():
+    picture = {"type": "computer_screenshot", "image_url": "data:image/png;base64,AAAA"}
+    log = [
+        said("user", "Go"),
+        {"type": "web_search_call", "id": "w", "action": {"query": "q"}},
+        {"type": "computer_call", "call_id": "c", "action": {"type": "click"}},
+        {"type": "computer_call_output", "call_id": "c", "output": picture},
+        {"type": "mcp_call", "id": "m", "name": "roll", "arguments": "{}", "output": "4"},
+        {"type": "image_generation_call", "id": "i", "result": "AAAA"},
+    ]
+    assert shown([{"messages": log}]).splitlines()[2:] == [
+        'Tool call 1 (web_search_call): {"query": "q"}',
+        'Tool call 2 (computer_call): {"type": "click"}',
+        "Tool result 2 (computer_call): [screenshot not shown]",
+        "Tool call 3 (roll): {}",
+        "Tool result 3 (roll): 4",
+        "Tool call 4 (image_generation_call): {}",
+        "Tool result 4 (image_generation_call): [image not shown]",
+    ]
+
+
+_KEYS = "role content type text value parts from tool_calls function name arguments id data source"
+_KEYS += " input output messages kwargs choices message functionCall tool_result system tools"
+_WORDS = "user assistant tool function_call text tool_use tool_result image thinking human"
+_JSON = st.recursive(
+    st.none() | st.booleans() | st.integers(0, 2) | st.sampled_from([*_WORDS.split(), "", "[]"]),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from(_KEYS.split()), inner, max_size=4)
+    ),
+    max_leaves=12,
+)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(st.sampled_from(["user", "assistant", "tool", "function_call"]), _JSON, _JSON)
+def test_any_log_is_refused_clearly_or_survives_a_table(role, content, other):
+    rows = [{"messages": [said(role, content)]}, {"messages": other}]
+    for row in [*rows, {"prompt": content, "chosen": other, "rejected": content}]:
+        with suppress(InputError):
+            items = open_items([row]).items
+            again = collect_items([read_table(items_table(items))], stored=True).items
+            assert [list(map(transcript, i.conversations)) for i in again] == [
+                list(map(transcript, i.conversations)) for i in items
+            ]

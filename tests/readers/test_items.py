@@ -3,6 +3,7 @@ from dataclasses import fields, replace
 from itertools import cycle
 from pathlib import Path
 
+import openpyxl
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
@@ -283,4 +284,12 @@ def test_a_workbook_is_read_from_the_sheet_with_the_table(monkeypatch):
     assert found.notes == ["w.xlsx: only the sheet 'Data' was read, from its header in row 3."]
     monkeypatch.setattr("rankjudge.readers.table_files.MAX_WORKBOOK_BYTES", 1000)
     with pytest.raises(InputError, match="over the limit"):
+        open_items("w.xlsx")
+
+
+def test_a_sheet_with_a_far_stray_cell_is_refused_unread():
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["ZZ50000"] = "x"
+    book.save("w.xlsx")
+    with pytest.raises(InputError, match="reaches ZZ50000"):
         open_items("w.xlsx")
