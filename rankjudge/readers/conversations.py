@@ -152,7 +152,9 @@ class ConversationReader:
             content = self.text(content)  # a structured answer
         if is_list(content):  # `datasets` stores parts of mixed shapes as JSON text
             content = [_parsed(p) if "type" in _fields(_parsed(p)) else p for p in content]
-        parts = [part for part in (*_listed(content), fields.get("refusal", "")) if not is_blank(part)]
+        parts = [
+            part for part in (*_listed(content), fields.get("refusal", "")) if not is_blank(part)
+        ]
         fields = _fields(fields.get("additionalkwargs")) | fields
         calls = [
             *_listed(_parsed(fields.get("toolcalls"))),

@@ -203,7 +203,9 @@ def _from_workbook(path: Path, name: str, expected: set[str]) -> Columns:
         _check_workbook_size(path, name)
         with CalamineWorkbook.from_path(path) as book:
             sheets = {
-                title: book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+                title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(
+                    skip_empty_area=False
+                )
                 for title in book.sheet_names
             }
     except (CalamineError, zipfile.BadZipFile, zlib.error, OSError) as error:
