@@ -5,7 +5,7 @@ import shlex
 
 from rankjudge.core.errors import InputError
 from rankjudge.core.text import name_key
-from rankjudge.readers.cells import PASSES, VERDICTS
+from rankjudge.readers.cells import VERDICTS
 from rankjudge.readers.conversations import holds_messages, opens_round
 from rankjudge.readers.tables import Table
 
@@ -42,6 +42,7 @@ _NAMES |= {name: (name,) for name in ("domain", "edits", *DETAILS)}
 ITEM_COLUMNS = (*_NAMES, "id", "item_id", "label", "convo_a", "convo_b", "better_is_a")
 
 _PAIR, _PREFERENCE = ("conversation_a", "conversation_b"), ("chosen", "rejected")
+LAYOUTS = (_PAIR, _PREFERENCE, ("messages",), ("completion",))  # the columns that hold the sides
 _LABEL_WORDS = "label|gold|verdict|human_?(score|rating|grade)"
 # Headers that may hold what we need, though only the user can tell.
 _LIKELY = {
@@ -84,20 +85,20 @@ def item_columns(table: Table) -> tuple[dict[str, str], tuple[str, ...]]:
             f"{table.name} has no column {missing[0]}. {table.listing()} "
             f"Name yours with --column {missing[0]}=THEIRS."
         )
-    is_pair = len(sides) == 2
-    # Singles may share a table with pairs, and a logged request may have its reply beside it.
-    unused = {
-        _PAIR: (*_PREFERENCE, "completion", *(() if "messages" in at else ("passed",))),
-        _PREFERENCE: (*_PAIR, "messages", "completion", "passed", "verdict"),
-        ("messages",): (*_PAIR, *_PREFERENCE, "prompt", "verdict"),
-        ("completion",): (*_PAIR, *_PREFERENCE, "verdict"),
-    }[sides]
-    at = {ours: theirs for ours, theirs in at.items() if ours not in unused}
-    label = "verdict" if is_pair else "passed"
-    if sides != _PREFERENCE and label not in table.ignored:
+    # Under our own names, rows of other layouts may share the table.
+    for ours in {side for layout in LAYOUTS for side in layout} - {*sides}:
+        beside_request = ours == "completion" and sides == ("messages",)
+        if at.get(ours, ours) != ours and not beside_request:
+            del at[ours]
+    if sides == ("messages",) and "completion" not in table:
+        at.pop("prompt", None)
+    singles = "messages" in at or "completion" in at
+    for label, wanted in (("verdict", _PAIR[0] in at), ("passed", singles)):
         # Beside a judge's results, `verdict` and `passed` are the judge's.
         own = "judge" in table and table.first_of(f"label_{label}", "label")
-        if own or (label not in at and _is_label(table, is_pair)):
+        if not wanted or label in table.ignored:
+            at.pop(label, None)
+        elif own or (label not in at and _is_label(table, label)):
             at[label] = own or "label"
     return at, sides
 
@@ -158,13 +159,11 @@ def _layout(table: Table, at: dict[str, str]) -> tuple[str, ...]:
     if "convo_a" in table or "convo_b" in table:
         return _PAIR
     said = {name_key(at.get(ours, "")) for ours in ("prompt", "completion")}
-    if len(rest := [header for header in logs if name_key(header) not in said]) == 1:
-        _assign(at, "messages", rest[0])
-        return ("messages",)
-    if "prompt" in at and "completion" in at and not rest:
+    rest = [header for header in logs if name_key(header) not in said]
+    if "prompt" in at and "completion" in at and (not rest or "completion" in table):
         return ("completion",)
-    if len(logs) == 1:
-        _assign(at, "messages", logs[0])
+    if len(rest or logs) == 1:
+        _assign(at, "messages", (rest or logs)[0])
         return ("messages",)
     return ()
 
@@ -179,8 +178,7 @@ def _message_columns(table: Table) -> list[str]:
     return [header for header in table.headers if any(map(holds_messages, table.sample(header)))]
 
 
-def _is_label(table: Table, is_pair: bool) -> bool:
-    """Whether `label` says so in words: a 1 may as well mean "flawed" as "passed"."""
-    words = {word for word in (VERDICTS if is_pair else PASSES) if not word.isdigit()}
-    cells = {str(cell).strip().casefold() for cell in table.values("label") if cell is not None}
-    return bool(cells & words)
+def _is_label(table: Table, ours: str) -> bool:
+    """Whether `label` says so in words: a 1 or a yes may as well mean "flawed" as "passed"."""
+    words = VERDICTS if ours == "verdict" else ("true", "false", "pass", "fail", "passed", "failed")
+    return any(str(cell).strip().casefold() in words for cell in table.each("label"))

@@ -22,7 +22,13 @@ from rankjudge.readers.conversations import (
     is_list,
     opens_round,
 )
-from rankjudge.readers.item_columns import DETAILS, ITEM_COLUMNS, item_columns, unread_columns
+from rankjudge.readers.item_columns import (
+    DETAILS,
+    ITEM_COLUMNS,
+    LAYOUTS,
+    item_columns,
+    unread_columns,
+)
 from rankjudge.readers.tables import Table, is_blank, read_table
 
 Row = dict[str, Any]
@@ -149,12 +155,10 @@ class _ItemReader:
         return list(column.to_pylist())
 
     def _items(self, row: Row) -> Iterator[Item]:
-        sides = self._sides
-        if "messages" in row and not row.keys() & sides:  # a single among pairs
-            sides = ("messages",)
+        sides = next((s for s in (self._sides, *LAYOUTS) if row.keys() & s), self._sides)
         for side in sides:
-            if side not in row and "prompt" not in row:
-                raise InputError(f"{self.at[side]} is empty")
+            if side not in row and ("prompt" not in row or side not in self.at):
+                raise InputError(f"{self.at.get(side, side)} is empty")
             row.setdefault(side, "")  # a prompt may have had an empty answer
         if "chosen" not in sides:
             yield self._item(row, [self._conversation(row, side) for side in sides])
@@ -163,43 +167,29 @@ class _ItemReader:
         pairings = list(product(_answers(row["chosen"]), _answers(row["rejected"])))
         for number, (chosen, rejected) in enumerate(pairings, 1):
             one = row | {"chosen": chosen, "rejected": rejected}
-            if len(pairings) > 1:
-                task = row.get("pair_id") or digest(self._logs.text(row.get("prompt", "")))[:16]
-                one = (
-                    {"document_id": task}
-                    | one
-                    | {"pair_id": row.get("pair_id") and f"{task}-{number}"}
-                )
+            if len(pairings) > 1 and "pair_id" in row:
+                one.setdefault("document_id", row["pair_id"])
+                one["pair_id"] += f"-{number}"
+            elif len(pairings) > 1:
+                one.setdefault("document_id", digest(self._logs.text(row.get("prompt")))[:16])
             yield self._preference(one)
 
     def _preference(self, row: Row) -> Item:
         texts = [row["chosen"], row["rejected"]]
         if "prompt" not in row and all(isinstance(t, str) and not holds_messages(t) for t in texts):
-            # TRL's implicit prompt: the whole words with which both texts begin.
-            shared = re.match(r"(?s).*\S(?=\s)|", commonprefix(texts))  # noqa: RUF071
-            prompt = shared[0] if shared else ""
-            rest = {side: row[side][len(prompt) :].lstrip() for side in ("chosen", "rejected")}
-            row = row | rest | {"prompt": prompt}
-            self._remarks[
+            row["prompt"] = prompt = _shared_words(texts)  # TRL's implicit prompt
+            row["chosen"], row["rejected"] = (text[len(prompt) :].lstrip() for text in texts)
+            self._remark(
                 "the prompt of {} is taken to be the words with which both sides begin; "
                 "if a column holds it, give --column prompt=THEIRS"
-            ].add(self._row)
-        chosen, rejected = (self._conversation(row, side) for side in ("chosen", "rejected"))
-        ours = (
-            "context" not in self.at and {"pair_id", "flawed_round", "failure_type"} <= row.keys()
-        )
-        if (
-            ours
-            and chosen[0] == rejected[0]
-            and chosen[0]["role"] == "system"
-            and is_plain(chosen[1:])
-        ):
-            # A release's `preference` config gives the document as a system message.
-            row, chosen, rejected = (
-                row | {"context": chosen[0]["content"]},
-                chosen[1:],
-                rejected[1:],
             )
+        chosen, rejected = (self._conversation(row, side) for side in ("chosen", "rejected"))
+        # A release's `preference` config gives the document as a system message.
+        released = {"pair_id", "flawed_round", "failure_type"} <= row.keys()
+        shared = chosen[0] == rejected[0] and chosen[0]["role"] == "system"
+        if released and shared and "context" not in row and is_plain(chosen[1:]):
+            row["context"] = chosen[0]["content"]
+            chosen, rejected = chosen[1:], rejected[1:]
         # Neither the order nor the derived id may tell which was chosen.
         if digest([chosen, rejected]) <= digest([rejected, chosen]):
             return self._item(row | {"verdict": "A"}, [chosen, rejected])
@@ -207,36 +197,38 @@ class _ItemReader:
 
     def _conversation(self, row: Row, side: str) -> Conversation:
         """A side, with the prompt before it or the reply after it where it lacks them."""
-        cell = row[side]
-        if "prompt" in row and not opens_round(cell):
-            prompt = (
-                [(self.at.get("prompt", side), row["prompt"], "user")]
-                if not is_blank(row["prompt"])
-                else []
-            )
-            said = self._logs.read(*prompt, (self.at[side], cell, "assistant"))
+        header, cell = self.at[side], row[side]
+        if side != "messages" and "prompt" in row and not opens_round(cell):
+            pieces = [(self.at.get("prompt", side), row["prompt"], "user")]
+            pieces = [] if is_blank(row["prompt"]) else pieces
+            said = self._logs.read(*pieces, (header, cell, "assistant"))
         else:
-            said = self._logs.read((self.at[side], cell, None))
-            if not said:
-                raise InputError(f"{self.at[side]} holds no message")
-            if side == "messages" and "completion" in row and said[-1]["role"] != "assistant":
+            said = self._logs.read((header, cell, None))
+            replied = side == "messages" and "completion" in row
+            if replied and said and said[-1]["role"] != "assistant":
                 said += self._logs.read((self.at["completion"], row["completion"], "assistant"))
-            elif (other := "completion" if side == "messages" else "prompt") in row:
-                self._check_contained(row, other, said)
+            elif replied:
+                self._check_contained(row, "completion", said)
+            if "prompt" in row:
+                self._check_contained(row, "prompt", said)
+        if not said:
+            raise InputError(f"{header} holds no message")
         return self._preamble(row, said) + said
+
+    def _remark(self, remark: str) -> None:
+        """A note on the current row, in which `{}` stands for the number of such rows."""
+        self._remarks[remark].add(self._row)
 
     def _check_contained(self, row: Row, ours: str, said: Conversation) -> None:
         for message in ConversationReader().read((self.at[ours], row[ours], "user")):
             if not any(message["content"].strip() in other["content"] for other in said):
-                remark = f"in {{}}, the {ours} is not part of the conversation, and is left out"
-                self._remarks[remark].add(self._row)
-                return
+                self._remark(f"in {{}}, the {ours} is not part of the conversation and is left out")
 
     def _preamble(self, row: Row, said: Conversation) -> Conversation:
         """The system prompt and the tools on offer, where they have columns of their own."""
-        found = (
-            self._logs.read((self.at["system"], row["system"], "system")) if "system" in row else []
-        )
+        found = []
+        if "system" in row:
+            found += self._logs.read((self.at["system"], row["system"], "system"))
         if "tools" in row and str(row["tools"]) != "[]":
             found.append(self._logs.offer(row["tools"]))
         return [message for message in found if message not in said]
@@ -268,7 +260,7 @@ class _ItemReader:
             passed = row.get("passed", False if where or how else None)
             label = Label(passed=passed, flawed_round=where, failure_type=how)
         elif row.get("verdict") == "tie":
-            self._remarks["a tie names no better side, so there is no label in {}"].add(self._row)
+            self._remark("a tie names no better side, so there is no label in {}")
             return Label()
         else:
             if "verdict" not in row and (where is not None or how):
@@ -284,6 +276,11 @@ class _ItemReader:
         if cell is None:
             return None
         return "\n\n".join(map(self._logs.text, cell if is_list(cell) else [cell]))
+
+
+def _shared_words(texts: list[str]) -> str:
+    shared = re.match(r"(?s).*\S(?=\s)", commonprefix(texts))  # noqa: RUF071
+    return shared[0] if shared else ""
 
 
 def _answers(cell: Any) -> list[Any]:

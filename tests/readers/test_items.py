@@ -186,6 +186,7 @@ def test_columns_that_can_mean_nothing_else_are_read():
     [
         ({"reward": 1.0}, "passed=reward"),
         ({"label": 1}, "passed=label"),
+        ({"label": "yes"}, "passed=label"),
         ({"Human Label": "pass"}, "'passed=Human Label'"),
         ({"ground_truth": "x"}, "reference=ground_truth"),
         ({"metadata": {"source_passage": "x"}}, "context=metadata.source_passage"),
@@ -293,3 +294,13 @@ def test_a_sheet_with_a_far_stray_cell_is_refused_unread():
     book.save("w.xlsx")
     with pytest.raises(InputError, match="reaches ZZ50000"):
         open_items("w.xlsx")
+
+
+def test_layouts_may_share_a_table():
+    rows = [
+        {"messages": said("q", "5"), "passed": False},
+        {"prompt": "q", "completion": "4", "passed": True},
+        {"prompt": "q", "chosen": "4", "rejected": "6"},
+        {"prompt": "q", "conversation_a": "4", "conversation_b": "5", "verdict": "A"},
+    ]
+    assert open_items(rows)[::3] == ([read_items([row])[0] for row in rows], [])
