@@ -11,11 +11,15 @@ from llguidance import LLMatcher
 from llguidance.hf import from_tokenizer
 from peft import LoraConfig, get_peft_model
 from pydantic import BaseModel, Field
-from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
+from transformers import (
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoModelForSequenceClassification,
+)
 
 from rankjudge.core.errors import InputError
 from rankjudge.models.chat import Request
-from rankjudge.models.local import LocalBackend, loading, local_identity
+from rankjudge.models.local import LocalBackend, RewardBackend, loading, local_identity
 from rankjudge.models.local.encoding import encode_chat
 from rankjudge.models.local.engine import BLOCK
 from rankjudge.models.local.forward import BATCHED_TYPES, Batched, Memory, reading
@@ -26,6 +30,7 @@ from tests.support.tiny_models import (
     QWEN,
     save_tiny_model,
     save_tiny_multimodal_qwen,
+    tiny_config,
     tiny_model,
     tiny_tokenizer,
 )
@@ -430,3 +435,20 @@ def test_a_real_135m_model_gives_valid_diagnoses():
     for reply in replies:
         assert_diagnosis(reply)
     assert json.loads(replies[0].text)["analysis"]
+
+
+def test_a_reward_model_reads_tool_calls_that_its_template_would_skip(tmp_path):
+    _, tokenizer = tiny_model()
+    config = tiny_config("llama", tokenizer, num_labels=1)
+    for part in (AutoModelForSequenceClassification.from_config(config), tokenizer):
+        part.save_pretrained(tmp_path)
+
+    async def score(arguments):
+        call = {"id": "1", "type": "function", "function": {"name": "pay", "arguments": arguments}}
+        said = {"role": "assistant", "content": "", "tool_calls": [call]}
+        backend = RewardBackend(Model(model=f"reward:{tmp_path}"))
+        reply = await backend.complete(Request([{"role": "user", "content": "Pay 5."}, said]))
+        await backend.close()
+        return float(reply.text)
+
+    assert asyncio.run(score('{"sum": 5}')) != asyncio.run(score('{"sum": 900}'))

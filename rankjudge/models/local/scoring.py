@@ -39,7 +39,7 @@ class Scorer:
         return torch.inference_mode()
 
     def add(self, job: Job) -> None:
-        inputs = self._encode(job.request.messages)
+        inputs = self._encode([_in_words(message) for message in job.request.messages])
         if (size := len(inputs["input_ids"])) <= self._context:
             self._waiting.append((job, inputs))
             return
@@ -86,3 +86,12 @@ class Scorer:
             rows = [(inputs[name] + filler)[:width] for inputs in masked]
             tensors[name] = torch.tensor(rows, device=self._model.device)
         return list(self._model(**tensors).logits[:, 0].float().tolist())
+
+
+def _in_words(message: Message) -> Message:
+    """Tool calls and results as plain turns, since many chat templates silently skip them."""
+    if message["role"] == "tool":
+        return Message(role="user", content=f"Tool result: {message['content']}")
+    calls = [call["function"] for call in message.get("tool_calls", [])]
+    lines = [message["content"], *(f"Tool call: {c['name']}({c['arguments']})" for c in calls)]
+    return Message(role=message["role"], content="\n".join(filter(None, lines)))
