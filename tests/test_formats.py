@@ -90,7 +90,7 @@ def contents():
 @pytest.mark.parametrize("record", ["run/run.json", "release/manifest.json"])
 def test_a_newer_run_or_release_is_refused(record):
     path, source = Path(record), Path(record).parent
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
     before = contents()
     uses = [
         lambda: rankjudge.rate(source),
@@ -107,14 +107,14 @@ def test_a_newer_run_or_release_is_refused(record):
             lambda: rankjudge.make_release("run", version="2.0.0", out=source, overwrite=True)
         )
     for use in uses:
-        with pytest.raises(InputError, match=r"format 2, .* Upgrade rankjudge"):
+        with pytest.raises(InputError, match=r"format 99, .* Upgrade rankjudge"):
             use()
     assert contents() == before
 
 
 def test_a_newer_store_is_refused(cli):
     with closing(sqlite3.connect("run/replies.sqlite")) as store:
-        store.execute("PRAGMA user_version = 2")
+        store.execute("PRAGMA user_version = 99")
     before = contents()
     done = cli("judge", "run", "--roster", "roster.yaml")
     assert done.returncode == 2 and "from a newer rankjudge; upgrade" in done.stderr

@@ -9,12 +9,12 @@ from rankjudge.cli import board, options, output, startup
 
 if TYPE_CHECKING:
     from rankjudge.release.make import Release
-    from rankjudge.release.shortcuts import Shortcuts
+    from rankjudge.release.shortcuts import Predictor, Shortcuts
 
 
 def release(
     sources: Annotated[
-        list[str], typer.Argument(help="Run folders, pairs and matches files, or earlier releases.")
+        list[str], typer.Argument(help="Run folders, files of items or matches, or releases.")
     ],
     version: Annotated[str, typer.Option(metavar="X.Y.Z", help="The release's version.")],
     out: Annotated[Path, typer.Option(help="The release folder.")],
@@ -31,6 +31,7 @@ def release(
     ] = None,
     trim: options.Trim = None,
     labels: options.Labels = None,
+    column: options.Columns = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace a different release in --out.")
     ] = False,
@@ -51,6 +52,7 @@ def release(
         limits=limits or (),
         trim=trim,
         labels=labels,
+        columns=options.column_names(column),
         overwrite=overwrite,
     )
     if as_json:
@@ -69,18 +71,17 @@ def print_release(result: "Release") -> None:
 
 
 def print_shortcuts(shortcuts: "Shortcuts") -> None:
+    if not shortcuts.length.scored:
+        return
     output.print_table(
-        "Shortcuts to the verdict (chance is 50%)",
-        ("Predictor", "Right", "95% interval"),
+        "Shortcuts: how often each picks the sound conversation (chance is 50%; * is beyond it)",
+        ("Failure type", "Items", *(row.name for row in shortcuts.predictors)),
         (
-            (row.name, f"{row.accuracy:.1%}", "{:.1%} to {:.1%}".format(*row.interval))
-            if row.interval
-            else (row.name, "-", "needs two documents")
-            for row in shortcuts.predictors
+            (name, f"{guesses.length.scored:,}", *map(_share, guesses.predictors))
+            for name, guesses in shortcuts.rows
         ),
     )
     if not shortcuts.stock_phrases:
-        output.say("No stock phrase was found that gives a failure type away.")
         return
     output.print_table(
         "Stock phrases that give a failure type away",
@@ -96,3 +97,7 @@ def print_shortcuts(shortcuts: "Shortcuts") -> None:
         ),
         left=(0, 1),
     )
+
+
+def _share(row: "Predictor") -> str:
+    return "-" if row.accuracy is None else f"{'* ' * row.beats_chance}{row.accuracy:.0%}"

@@ -1,4 +1,4 @@
-"""Recognising a run's judges and generators in its release, where their names are redacted."""
+"""Recognising a run's judges, generators and documents in its release, where their names are redacted."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,7 +20,20 @@ def under_released_names(tables: Sequence[pa.Table]) -> tuple[list[pa.Table], li
         f"{name} is also here under its name before the release, and counts as one judge."
         for name in sorted(judges.values())
     ]
-    return [renamed(renamed(t, "judge", judges), "generator", generators) for t in tables], notes
+    documents = _released_documents(tables)
+    for column, names in (("judge", judges), ("generator", generators), ("document_id", documents)):
+        tables = [renamed(table, column, names) for table in tables]
+    return list(tables), notes
+
+
+def _released_documents(tables: Sequence[pa.Table]) -> dict[str, str]:
+    """Two paths may end alike, so the items that they share decide."""
+    if not (candidates := redactions(set().union(*(_names(t, "document_id") for t in tables)))):
+        return {}
+    about = pa.concat_tables(table.select(["document_id", "pair_id"]) for table in tables)
+    grouped = about.group_by("document_id").aggregate([("pair_id", "distinct")]).to_pylist()
+    items = {row["document_id"]: set(row["pair_id_distinct"]) for row in grouped}
+    return {private: public for private, public in candidates if items[private] & items[public]}
 
 
 def _released_judges(tables: Sequence[pa.Table]) -> dict[str, str]:

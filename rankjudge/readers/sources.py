@@ -28,7 +28,8 @@ from rankjudge.readers.tables import Table, read_table
 if TYPE_CHECKING:
     from rankjudge.core.taxonomy import Taxonomy
 
-RELEASE_FORMAT = 1
+RELEASE_FORMAT = 2  # 2 adds singles, tool calls and items with less than a full label
+SINGLES_FILE = "singles/test.parquet"  # the other file of that config repeats the pairs' sides
 STARTER_FOLDER = Path(__file__).parents[1] / "starter"
 _HEADERS = (*MATCH_HEADERS, *ITEM_HEADERS)
 
@@ -240,10 +241,11 @@ def _open_folder(folder: Path, name: str, given: str, *, writable: bool) -> Sour
 
 def _table_patterns(folder: Path) -> dict[str, list[str]]:
     configs = card_configs(folder)
-    return {
+    patterns = {
         name: configs.get(name) or [f"{name}/*.parquet", *(name + end for end in TABLE_SUFFIXES)]
         for name in TABLES
     }
+    return patterns | {"pairs": [*patterns["pairs"], SINGLES_FILE]}
 
 
 def _manifest(folder: Path, given: str) -> dict[str, Any]:

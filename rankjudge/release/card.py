@@ -10,6 +10,7 @@ import jinja2
 import yaml
 from pydantic import BaseModel, ConfigDict
 
+from rankjudge.core.text import counted
 from rankjudge.generation.cascade import cascade
 from rankjudge.leaderboard import Ratings
 from rankjudge.models.names import model_key
@@ -57,20 +58,37 @@ def render_card(
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    environment.filters["counted"] = counted
     environment.filters["percent"] = lambda share: "n/a" if share is None else f"{share:.1%}"
-    pairs, verification = contents.pairs, contents.verification
-    generators = sorted({pair.generator for pair in pairs if pair.generator})
-    verified = set(verification["pair_id"].to_pylist())
+    items, verification = contents.items, contents.verification
+    generators = sorted({item.generator for item in items if item.generator})
+    checked = set(verification["pair_id"].to_pylist())
+    verified = sum(item.item_id in checked for item in items)
+    plantings = sorted({build.get("planting", "paper") for build in contents.builds})
+    synthetic = verified == len(items) and "logs" not in plantings
+    labelled = [i for i in items if i.label.verdict or i.label.passed is not None]
     page = environment.get_template("card.md.jinja").render(
         about=about,
         paragraphs=[text for text in re.split(r"\n\s*\n", about.description) if text],
         version=version,
-        configs=configs,
+        configs={config.name: config for config in configs},
         contents=contents,
-        documents=len({pair.document_id or pair.context for pair in pairs}),
-        domains=[config for config in configs if config.domain],
-        cells=Counter((pair.label.failure_type, pair.domain) for pair in pairs),
-        types=Counter(pair.label.failure_type for pair in pairs),
+        items=len(items),
+        pairs=sum(item.is_pair for item in items),
+        labelled=len(labelled),
+        diagnosed=sum(item.label.locates_flaw for item in items),
+        verified=verified,
+        synthetic=synthetic,
+        model_labelled=sum(bool(i.labelled_by) and i.item_id not in checked for i in labelled),
+        labellers=sorted({item.labelled_by for item in labelled if item.labelled_by}),
+        edited=Counter(sorted(item.edited for item in items if item.edited)),
+        twins=sum(bool(item.twin_id) for item in items),
+        languages=sorted({item.language for item in items if item.language}),
+        documents=len({item.document_id or item.context for item in items if item.context}),
+        domains=sorted({item.domain for item in items}),
+        cells=Counter((item.label.failure_type, item.domain) for item in items),
+        types=Counter(item.label.failure_type for item in items),
+        checks=[],
         cascade=[r for by in (None, "domain", "failure_type") for r in cascade(verification, by)],
         ratings=ratings,
         audit=Counter(contents.labels.values()),
@@ -78,10 +96,9 @@ def render_card(
         thresholds=stock_phrases,
         generators=generators,
         verifiers=sorted(verification["verifier"].unique().drop_null().to_pylist()),
-        unrecorded=sum(pair.item_id not in verified for pair in pairs),
         self_judges=_generators_among_judges(generators, contents),
     )
-    front_matter = _front_matter(about, version, content_hash, configs)
+    front_matter = _front_matter(about, version, content_hash, configs, synthetic)
     return f"---\n{yaml.safe_dump(front_matter, sort_keys=False, width=1000)}---\n\n{page}"
 
 
@@ -92,23 +109,27 @@ def _as_text(value: object) -> str:
 
 
 def _front_matter(
-    about: About, version: str, content_hash: str, configs: Sequence[Config]
+    about: About, version: str, content_hash: str, configs: Sequence[Config], synthetic: bool
 ) -> dict[str, Any]:
     declared = about.license.lower() or "unknown"
     return {
         "pretty_name": " ".join(about.title.split()),
         "license": declared if _HUB_LICENSE.fullmatch(declared) else "other",
-        "annotations_creators": ["machine-generated"],
+        **({"annotations_creators": ["machine-generated"]} if synthetic else {}),
         "task_categories": ["text-classification"],
-        "tags": ["rankjudge", "llm-as-a-judge", "multi-turn", "synthetic"],
+        "tags": [
+            "rankjudge",
+            "llm-as-a-judge",
+            *(["multi-turn", "synthetic"] if synthetic else []),
+        ],
         "configs": [
             {
                 "config_name": config.name,
-                **({"default": True} if config.name == "pairs" else {}),
+                **({"default": True} if config is configs[0] else {}),
                 "version": version,
                 # `datasets` caches a folder by its name and these fields, not by its files.
                 "description": f"Content {content_hash}",
-                "data_files": [{"split": SPLIT, "path": list(config.tables)}],
+                "data_files": [{"split": SPLIT, "path": list(config.files)}],
             }
             for config in configs
         ],

@@ -3,86 +3,117 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from rankjudge.core.conversations import Message
-from rankjudge.core.records import CONVERSATION, Item, items_table
+from rankjudge.core.records import (
+    CONVERSATION,
+    CONVERSATION_WITH_TOOLS,
+    ITEM_SCHEMA,
+    SIDES,
+    Item,
+    Label,
+)
 from rankjudge.core.text import digest
 from rankjudge.leaderboard import Ratings
 from rankjudge.readers.audit_labels import AUDIT_COLUMN, EXCLUDED
+from rankjudge.readers.sources import SINGLES_FILE
 from rankjudge.release.contents import Contents
 
+Row = dict[str, Any]
+
 SPLIT = "test"
-_RESERVED = ("default", "pairs", "matches", "verification", "preference")
-_CURATION_SCHEMA = pa.schema(
-    [
-        ("elo", pa.float64()),
-        ("kept", pa.bool_()),
-        ("left_out_as", pa.string()),
-        (AUDIT_COLUMN, pa.string()),
-    ]
-)
-_PREFERENCE_SCHEMA = pa.schema(
-    [
-        ("chosen", CONVERSATION),
-        ("rejected", CONVERSATION),
-        ("pair_id", pa.string()),
-        ("domain", pa.string()),
-        ("failure_type", pa.string()),
-        ("flawed_round", pa.int32()),
-    ]
-)
+TABLES = ("pairs", "singles", "matches", "verification", "preference")  # also the folders' names
+_CURATION = {
+    "elo": pa.float64(),
+    "kept": pa.bool_(),
+    "left_out_as": pa.string(),
+    AUDIT_COLUMN: pa.string(),
+}
+_OF_A_PREFERENCE = ("pair_id", "domain", "failure_type", "flawed_round", "document_id", "twin_id")
+# The Hub's viewer reads a whole row group at a time, and we hold one in memory.
+_GROUP_ROWS = 250
 
 
 @dataclass(frozen=True)
 class Config:
     name: str
-    tables: dict[str, pa.Table]  # by path in the release
+    schema: pa.Schema
+    files: dict[str, int]  # the rows of each, by path in the release
     domain: str | None = None
 
     @property
     def rows(self) -> int:
-        return sum(table.num_rows for table in self.tables.values())
+        return sum(self.files.values())
 
     @property
     def features(self) -> list[dict[str, Any]]:
         """Its columns, as a card's front matter declares them."""
-        return [_feature(field) for field in next(iter(self.tables.values())).schema]
+        return [_feature(field) for field in self.schema]
 
 
-def release_configs(contents: Contents, ratings: Ratings | None) -> list[Config]:
-    """`pairs` first, made of the domains' files. `datasets` cannot open an empty config."""
-    pairs = _rated_pairs(contents.pairs, ratings, contents.labels)
-    names = _domain_configs({pair.domain for pair in contents.pairs})
-    domains = [
-        Config(name, {f"pairs/{name}.parquet": pairs.filter(pc.field("domain") == domain)}, domain)
-        for domain, name in names.items()
-    ]
-    others = {
-        "matches": contents.matches.table if contents.matches else None,
-        "verification": contents.verification,
-        "preference": _preference(
-            [pair for pair in contents.pairs if contents.labels.get(pair.item_id) not in EXCLUDED]
-        ),
+def write_configs(contents: Contents, ratings: Ratings | None, folder: Path) -> list[Config]:
+    """The default config comes first. `datasets` cannot open an empty one, so none is listed."""
+    items = contents.items
+    has_tools = any(len(m) > 2 for item in items for side in item.conversations for m in side)
+    conversation = CONVERSATION_WITH_TOOLS if has_tools else CONVERSATION
+    types = {f.name: conversation if f.type == CONVERSATION else f.type for f in ITEM_SCHEMA}
+    curation = _curation(contents, ratings)
+
+    def layout(*without: str, **further: pa.DataType) -> pa.Schema:
+        return pa.schema({n: t for n, t in types.items() if n not in without} | further | _CURATION)
+
+    def rows(chosen: Iterable[Item]) -> Iterator[Row]:
+        return (item.row() | curation[item.item_id] for item in chosen)
+
+    def write(name: str, schema: pa.Schema, files: dict[str, Iterator[Row] | pa.Table]) -> Config:
+        counts = {path: _write(folder / path, schema, content) for path, content in files.items()}
+        return Config(name, schema, {path: count for path, count in counts.items() if count})
+
+    pairs, of_pairs = [item for item in items if item.is_pair], layout("messages", "passed")
+    domains = []
+    for domain, name in _domain_configs({pair.domain for pair in pairs}).items():
+        own = rows(pair for pair in pairs if pair.domain == domain)
+        domains.append(
+            replace(write(name, of_pairs, {f"pairs/{name}.parquet": own}), domain=domain)
+        )
+    trusted = _trusted(pairs, contents.labels)
+    singles = {
+        SINGLES_FILE: rows(item for item in items if not item.is_pair),
+        "singles/sides.parquet": (r for p in trusted if p.label.locates_flaw for r in _sides(p)),
     }
-    return [
-        Config("pairs", dict(sorted(item for config in domains for item in config.tables.items()))),
+    tables = {"matches": contents.matches and contents.matches.table}
+    tables["verification"] = contents.verification
+    of_preference = dict.fromkeys(("chosen", "rejected"), conversation)
+    of_preference |= {name: types[name] for name in _OF_A_PREFERENCE}
+    preference = {f"preference/{SPLIT}.parquet": map(_preference, trusted)}
+    configs = [
+        Config("pairs", of_pairs, dict(sorted(f for c in domains for f in c.files.items()))),
         *domains,
-        *(Config(n, {f"{n}/{SPLIT}.parquet": table}) for n, table in others.items() if table),
+        write("singles", layout(*SIDES, "verdict", side_of=pa.string()), singles),
+        *(write(n, t.schema, {f"{n}/{SPLIT}.parquet": t}) for n, t in tables.items() if t),
+        write("preference", pa.schema(of_preference), preference),
     ]
+    return [config for config in configs if config.files]
 
 
-def parquet_bytes(table: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    # Row groups stay small enough for the Hub's viewer, which reads a whole one at a time.
-    pq.write_table(table.combine_chunks(), sink, compression="zstd", row_group_size=2000)
-    return bytes(sink.getvalue())
+def _write(path: Path, schema: pa.Schema, content: Iterator[Row] | pa.Table) -> int:
+    """Returns the number of rows."""
+    path.parent.mkdir(exist_ok=True)
+    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+        if isinstance(content, pa.Table):
+            writer.write_table(content.combine_chunks(), row_group_size=2000)
+        else:
+            while group := list(islice(content, _GROUP_ROWS)):
+                writer.write_table(pa.Table.from_pylist(group, schema))
+    return int(pq.read_metadata(path).num_rows)
 
 
 def _domain_configs(domains: Collection[str]) -> dict[str, str]:
@@ -91,7 +122,8 @@ def _domain_configs(domains: Collection[str]) -> dict[str, str]:
     def usable(domain: str) -> str:
         letters = unicodedata.normalize("NFKD", domain).encode("ascii", "ignore").decode()
         name = "-".join(re.findall(r"[A-Za-z0-9]+(?:_[A-Za-z0-9]+)*", letters))[:40]
-        return f"domain-{name or digest(domain)[:8]}" if name.lower() in ("", *_RESERVED) else name
+        taken = name.lower() in ("", "default", *TABLES)
+        return f"domain-{name or digest(domain)[:8]}" if taken else name
 
     names = {domain: usable(domain) for domain in sorted(domains)}
     claims = Counter(name.lower() for name in names.values())
@@ -101,40 +133,49 @@ def _domain_configs(domains: Collection[str]) -> dict[str, str]:
     }
 
 
-def _rated_pairs(
-    pairs: Sequence[Item], ratings: Ratings | None, labels: dict[str, str]
-) -> pa.Table:
-    # Rounding keeps a solver's last digits, which vary between machines, out of the bytes.
-    rated = {
-        row["pair_id"]: {
-            "elo": row["elo"] and round(row["elo"], 2),
-            "kept": row["kept"],
-            "left_out_as": row["reason"],
-        }
-        for row in (ratings.pairs if ratings else ())
-    }
+def _curation(contents: Contents, ratings: Ratings | None) -> dict[str, dict[str, Any]]:
+    """Each item's difficulty, and whether it is kept for rating."""
     unrated = {"kept": False, "left_out_as": "too_few_judges"} if ratings else {}
-    for pair_id, label in labels.items():
+    cells: dict[str, dict[str, Any]] = {item.item_id: unrated for item in contents.items}
+    for row in ratings.pairs if ratings else ():
+        # Rounding keeps a solver's last digits, which vary between machines, out of the bytes.
+        elo = row["elo"] and round(row["elo"], 2)
+        cells[row["pair_id"]] = {"elo": elo, "kept": row["kept"], "left_out_as": row["reason"]}
+    for item_id, label in contents.labels.items():
         rejected = {"kept": False, "left_out_as": label} if label in EXCLUDED else {}
-        rated[pair_id] = rated.get(pair_id, unrated) | rejected | {AUDIT_COLUMN: label}
-    rows = [rated.get(pair.item_id, unrated) for pair in pairs]
-    table, curation = items_table(pairs), pa.Table.from_pylist(rows, _CURATION_SCHEMA)
-    for field, column in zip(curation.schema, curation.columns, strict=True):
-        table = table.append_column(field, column)
-    return table
+        cells[item_id] = cells[item_id] | rejected | {AUDIT_COLUMN: label}
+    return cells
 
 
-def _preference(pairs: Sequence[Item]) -> pa.Table:
+def _trusted(pairs: list[Item], audit: dict[str, str]) -> list[Item]:
+    """The pairs with a verdict that stands. A twin goes with its twin, or the text would tell."""
+    doubted = {p.twin_id or p.item_id for p in pairs if audit.get(p.item_id) in EXCLUDED}
+    return [p for p in pairs if p.label.verdict and (p.twin_id or p.item_id) not in doubted]
+
+
+def _sides(pair: Item) -> Iterator[Row]:
+    """A planted pair as two labelled singles."""
+    for side, conversation in zip("AB", pair.conversations, strict=True):
+        flawed = replace(pair.label, verdict=None, passed=False)
+        single = replace(
+            pair,
+            item_id=f"{pair.item_id}:{side}",
+            conversations=(conversation,),
+            label=Label(passed=True) if side == pair.label.verdict else flawed,
+            base_id=pair.base_id if pair.cluster else pair.item_id,
+        )
+        yield single.row() | {"side_of": pair.item_id}
+
+
+def _preference(pair: Item) -> Row:
     """TRL's form with an implicit prompt: the two sides share the document, not the questions."""
-    rows = []
-    for pair in pairs:
-        document = [Message(role="system", content=pair.context)] if pair.context else []
-        sides = {"chosen": document + pair.better, "rejected": document + pair.worse}
-        rows.append(pair.row() | sides)
-    return pa.Table.from_pylist(rows, _PREFERENCE_SCHEMA)
+    document = [Message(role="system", content=pair.context)] if pair.context else []
+    return pair.row() | {"chosen": document + pair.better, "rejected": document + pair.worse}
 
 
 def _feature(field: pa.Field) -> dict[str, Any]:
     if pa.types.is_list(field.type):
         return {"name": field.name, "list": [_feature(inner) for inner in field.type.value_type]}
+    if pa.types.is_struct(field.type):
+        return {"name": field.name, "struct": [_feature(inner) for inner in field.type]}
     return {"name": field.name, "dtype": str(field.type).replace("double", "float64")}

@@ -1,6 +1,6 @@
 """What goes into a release: its sources merged, redacted, and in an order of their own."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankjudge.core.columns import with_column
+from rankjudge.core.columns import is_true, with_column
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import LABEL_COLUMNS, MATCH_ORDER, Item, items_table
 from rankjudge.core.redaction import public_name, public_names, redacted_matches, redactions
@@ -23,59 +23,96 @@ from rankjudge.readers.taxonomy_files import default_taxonomy
 
 T = TypeVar("T")
 
-# The fields of a pair that its matches repeat, and the columns that hold them.
-_REPEATED = LABEL_COLUMNS | {name: name for name in ("domain", "user_behavior", "generator")}
+# The fields of an item that its matches repeat, and the columns that hold them.
+_LABELS = LABEL_COLUMNS | {"passed": "label_passed"}
+_REPEATED = _LABELS | {
+    n: n for n in ("domain", "user_behavior", "generator", "twin_id", "n_rounds")
+}
 
 
 @dataclass(frozen=True)
 class Contents:
-    pairs: list[Item]
+    items: list[Item]
     matches: MatchSet | None
     verification: pa.Table
     taxonomy: Taxonomy
     builds: list[dict[str, Any]]  # the settings of each `build`
     judges: dict[str, dict[str, Any]]  # each judge's settings
-    labels: dict[str, str]  # audit labels, by pair id
+    labels: dict[str, str]  # audit labels, by item id
     notes: list[str]
+
+    @property
+    def no_document(self) -> dict[str, dict[str, float]]:
+        """Credit for the verdict on items with a document, for each judge that was not shown it."""
+        documented = {item.item_id for item in self.items if item.context}
+        credit = {}
+        for judge, settings in self.judges.items():
+            if self.matches and documented and settings.get("context") is False:
+                table = self.matches.table.select(["judge", "pair_id", "correct_verdict"])
+                _, ids, earned = table.filter(pc.field("judge") == judge).drop_null().columns
+                scored = zip(ids.to_pylist(), earned.to_pylist(), strict=True)
+                credit[judge] = {key: value for key, value in scored if key in documented}
+        return credit
 
 
 def gather(sources: Sequence[Source], labels: Any = None) -> Contents:
-    with_pairs = [source for source in sources if source.has_pairs]
-    if not with_pairs:
+    with_items = [source for source in sources if source.has_pairs]
+    if not with_items:
         raise InputError(
-            "A release needs pairs, and no source has any; `rankjudge build` makes them."
+            "A release needs pairs or singles, and no source has any; `rankjudge build` makes them."
         )
-    documents = _public_documents([pair for source in with_pairs for pair in source.pairs])
-    found = ((p.item_id, _public(p, documents), s.given) for s in with_pairs for p in s.pairs)
-    by_id = _agreed(found, "Pair", "Give different pairs different ids.")
-    pairs = [pair for _, pair in sorted(by_id.items())]
+    documents = _public_documents([item for source in with_items for item in source.items])
+    found = ((i.item_id, _public(i, documents), s.given) for s in with_items for i in s.items)
+    by_id = _agreed(found, "Item", "Give different items different ids.")
+    items = [item for _, item in sorted(by_id.items())]
     audit, notes = chosen_labels(labels, lambda: merge_labels(s.labels for s in sources), by_id)
+    notes += [note for source in with_items for note in source.collected.notes]
     builds = _builds(sources)
     if waiting := sum(build.get("unfinished", 0) for build in builds):
-        notes.append(f"Still being built, and so not in this release: {waiting:,} of the pairs.")
-    matches, judges = _matches(sources, pairs, notes)
-    taxonomy = _taxonomy(with_pairs).covering(pair.label.failure_type for pair in pairs)
+        notes.append(f"Still being built, and so not in this release: {waiting:,} of the items.")
+    twins = Counter(item.twin_id for item in items)
+    if lone := [i.item_id for i in items if i.is_pair and i.twin_id and twins[i.twin_id] == 1]:
+        notes.append(
+            f"The twin is missing for {len(lone):,} of the pairs, such as {lone[0]!r}. Twins share "
+            "their conversations, so to withdraw one's text, withdraw both."
+        )
+    matches, judges = _matches(sources, items, notes)
+    taxonomy = _taxonomy(with_items).covering(item.label.failure_type for item in items)
     verification = merged_verification(
         (source.verification for source in sources),
         lambda document: documents.get(document) or public_name(document),
     )
-    return Contents(pairs, matches, verification, taxonomy, builds, judges, audit, notes)
+    verification = _without_withdrawn(verification, items)
+    return Contents(items, matches, verification, taxonomy, builds, judges, audit, notes)
 
 
-def _public(pair: Item, documents: dict[str, str]) -> Item:
-    generator = pair.generator and public_name(pair.generator)
-    return replace(pair, generator=generator, document_id=documents.get(pair.document_id or ""))
+def _public(item: Item, documents: dict[str, str]) -> Item:
+    return replace(
+        item,
+        generator=item.generator and public_name(item.generator),
+        labelled_by=item.labelled_by and public_name(item.labelled_by),
+        document_id=documents.get(item.document_id or ""),
+    )
 
 
-def _public_documents(pairs: Sequence[Item]) -> dict[str, str]:
-    """A document keeps the id that an earlier release of one of its pairs gave it."""
+def _without_withdrawn(verification: pa.Table, items: Sequence[Item]) -> pa.Table:
+    """Checks quote their text. Where a document has lost all its items, so go all checks on it."""
+    ids = pa.array([item.item_id for item in items], pa.string())
+    withdrawn = pc.field("pair_id").is_valid() & ~pc.field("pair_id").isin(ids)
+    documents = set(verification.filter(withdrawn)["document_id"].drop_null().to_pylist())
+    emptied = pa.array(documents - {item.document_id for item in items}, pa.string())
+    return verification.filter(~withdrawn & ~pc.field("document_id").isin(emptied))
+
+
+def _public_documents(items: Sequence[Item]) -> dict[str, str]:
+    """A document keeps the id that an earlier release of one of its items gave it."""
     ids = defaultdict(set)
-    for pair in pairs:
-        ids[pair.item_id].add(pair.document_id)
+    for item in items:
+        ids[item.item_id].add(item.document_id)
     released = dict(
         sorted(r for found in ids.values() if len(found) > 1 for r in redactions(found))
     )
-    return public_names({pair.document_id for pair in pairs} - released.keys()) | released
+    return public_names({item.document_id for item in items} - released.keys()) | released
 
 
 def _agreed(found: Iterable[tuple[str, T, str]], what: str, advice: str) -> dict[str, T]:
@@ -117,26 +154,39 @@ def _builds(sources: Sequence[Source]) -> list[dict[str, Any]]:
 
 
 def _matches(
-    sources: Sequence[Source], pairs: Sequence[Item], notes: list[str]
+    sources: Sequence[Source], items: Sequence[Item], notes: list[str]
 ) -> tuple[MatchSet | None, dict[str, dict[str, Any]]]:
     if not (sources := [source for source in sources if source.has_matches]):
         return None, {}
-    merged, of_pairs = read_matches(sources), items_table(pairs, ("pair_id", *_REPEATED))
-    table = merged.table.filter(pc.is_in(merged.table["pair_id"], of_pairs["pair_id"]))
+    merged, of_items = read_matches(sources), items_table(items, ("pair_id", *_REPEATED))
+    of_items = of_items.append_column("cluster", pa.array([i.cluster for i in items], pa.string()))
     notes += merged.notes
-    if strays := merged.table.num_rows - table.num_rows:
-        notes.append(f"{strays:,} matches are left out, because no source holds their pairs.")
+    at = pc.index_in(merged.table["pair_id"], of_items["pair_id"])
+    if at.null_count:
+        notes.append(
+            f"{at.null_count:,} matches are left out, because no source holds their items."
+        )
+    # A reply may quote text that has since been redacted.
+    hashes = pa.array([item.content_hash for item in items]).take(at)
+    outdated = is_true(pc.not_equal(merged.table["item_hash"], hashes))
+    if outdated.any():
+        notes.append(
+            f"{outdated.sum():,} matches are left out, because their items have changed since they "
+            "were judged. Judge them again."
+        )
+    table = merged.table.filter(is_true(at.is_valid()) & ~outdated)
     if not table.num_rows:
         return None, {}
-    of_pairs = of_pairs.take(pc.index_in(table["pair_id"], of_pairs["pair_id"]))
+    of_items = of_items.take(pc.index_in(table["pair_id"], of_items["pair_id"]))
     for field, column in _REPEATED.items():
-        if field in LABEL_COLUMNS:
-            for pair_id in table["pair_id"].filter(pc.not_equal(table[column], of_pairs[field])):
+        if field in _LABELS:
+            for pair_id in table["pair_id"].filter(pc.not_equal(table[column], of_items[field])):
                 raise InputError(
-                    f"Pair {pair_id.as_py()!r} was judged against another {field} than it has "
+                    f"Item {pair_id.as_py()!r} was judged against another {field} than it has "
                     "now. Judge it again."
                 )
-        table = with_column(table, column, of_pairs[field])
+        table = with_column(table, column, of_items[field])
+    table = with_column(table, "document_id", of_items["cluster"])
 
     names = public_names(table["judge"].unique().to_pylist())
     notes += [f"The judge {old} is released as {new}." for old, new in names.items() if old != new]

@@ -9,6 +9,7 @@ from typing import Any
 from rankjudge.core.errors import InputError
 from rankjudge.readers.files import write_file
 from rankjudge.readers.sources import readable_manifest
+from rankjudge.release.configs import TABLES
 
 MANIFEST = "manifest.json"
 CARD = "README.md"
@@ -55,26 +56,32 @@ def read_release(folder: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
     return manifest, files
 
 
-def write_release(folder: Path, files: Mapping[str, bytes], overwrite: bool) -> bool:
-    """Whether anything was written. The manifest goes last, so a rerun mends an interruption."""
+def write_release(folder: Path, files: Mapping[str, Path], overwrite: bool) -> bool:
+    """Copy the staged `files`, unless they are there. Returns whether anything was written.
+
+    The manifest goes last, so a rerun mends an interruption.
+    """
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; --out takes a folder.")
-    changed = [name for name, content in files.items() if _content(folder / name) != content]
-    if not changed:
+    changed = [name for name, path in files.items() if _content(folder / name) != _content(path)]
+    # An interrupted release leaves tables that no manifest lists, perhaps with withdrawn items.
+    tables = {f"{name}/{p.name}" for name in TABLES for p in (folder / name).glob("*.parquet")}
+    if not changed and tables <= files.keys():
         return False
     earlier: set[str] = set()
     if recorded := _content(folder / MANIFEST):
         manifest = parse_manifest(recorded, folder)
-        earlier = {MANIFEST, *manifest["files"]}
+        earlier = {MANIFEST, *manifest["files"], *tables}
         if not overwrite:
             raise InputError(
                 f"{folder} holds version {manifest['version']} with other content. "
                 "Choose another --out, or replace it with --overwrite (in a recipe, "
                 "`overwrite: true`)."
             )
-    foreign = [name for name in changed if name not in earlier and (folder / name).exists()]
-    if not earlier and folder.exists():
-        ours = {Path(name).parts[0] for name in files}
+    in_the_way = {name for name in changed if (folder / name).exists()} | (tables - files.keys())
+    foreign = list(in_the_way - earlier)
+    if not recorded and folder.exists():
+        ours = {*TABLES, *files}
         foreign += [p.name for p in folder.iterdir() if p.name not in ours and p.name[0] != "."]
     if foreign:
         raise InputError(
@@ -83,7 +90,7 @@ def write_release(folder: Path, files: Mapping[str, bytes], overwrite: bool) -> 
     for name in earlier - files.keys():
         (folder / name).unlink(missing_ok=True)
     for name in sorted(changed, key=lambda name: (name == MANIFEST, name == CARD)):
-        write_file(folder / name, files[name])
+        write_file(folder / name, files[name].read_bytes())
     return True
 
 

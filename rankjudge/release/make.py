@@ -1,22 +1,27 @@
 """`make_release`: runs in, a folder that `load_dataset` opens out."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import ValidationError
 
 from rankjudge.core.errors import InputError, explain
+from rankjudge.core.records import CREDIT_COLUMNS
 from rankjudge.core.text import counted, digest
 from rankjudge.leaderboard import Ratings, rate
 from rankjudge.leaderboard.build import DEFAULT_TRIM, check_trim
 from rankjudge.readers.sources import RELEASE_FORMAT, Source, open_source
 from rankjudge.readers.table_files import local_path
 from rankjudge.release.card import About, render_card
-from rankjudge.release.configs import parquet_bytes, release_configs
+from rankjudge.release.configs import write_configs
 from rankjudge.release.contents import gather
 from rankjudge.release.folder import CARD, MANIFEST, checked_version, fingerprint, write_release
 from rankjudge.release.shortcuts import Shortcuts, find_shortcuts
@@ -50,9 +55,10 @@ class Release:
         return str(self.folder)
 
     def __repr__(self) -> str:
-        version, pairs = self.manifest["version"], self.manifest["configs"]["pairs"]["rows"]
+        version = self.manifest["version"]
+        held = " and ".join(counted(n, kind) for kind, n in self.manifest["items"].items() if n)
         already = "" if self.written else "already "
-        return f"Version {version}, with {counted(pairs, 'pair')}, is {already}in {self.folder}."
+        return f"Version {version}, with {held}, is {already}in {self.folder}."
 
 
 def make_release(
@@ -67,53 +73,65 @@ def make_release(
     limits: str | Sequence[str] = (),
     trim: float | None = None,
     labels: Any = None,
+    columns: Mapping[str, str] | None = None,
     overwrite: bool = False,
 ) -> Release:
-    """Merge runs, pairs and matches files, or earlier releases into one release.
+    """Merge runs, files of items and matches, or earlier releases into one release.
 
     The same sources, in any order, give the same bytes. `title` to `limits` are plain text for the
     card; `provenance` says where the documents come from and under which licences. `labels`
-    replaces the sources' own audit labels.
+    replaces the sources' own audit labels, and `columns` maps our names to those in their files.
     """
     version, folder = checked_version(version), local_path(out)
     given = [sources] if isinstance(sources, str | os.PathLike) else sources
-    opened = [open_source(source) for source in given]
+    opened = [open_source(source, columns) for source in given]
     texts = {"title": title, "description": description, "license": license}
     about = _about(opened, texts, {"provenance": provenance, "limits": limits})
     if trim is not None:
         check_trim(trim)
     contents = gather(opened, labels)
+    del opened  # their tables are as large as the items
+    pa.default_memory_pool().release_unused()
     matches = contents.matches
-    scored = matches and matches.table["correct"].null_count < matches.table.num_rows
+    scored = matches and any(
+        pc.count(matches.table[name]).as_py() for name in CREDIT_COLUMNS.values()
+    )
     judged = set(matches.pairs.names if matches else ())
     audit = {pair_id: label for pair_id, label in contents.labels.items() if pair_id in judged}
     ratings = rate(matches, trim=trim, labels=audit) if scored else None
     trim = ratings.trim if ratings else DEFAULT_TRIM if trim is None else float(trim)
-    shortcuts = find_shortcuts(contents.pairs)
-    configs = release_configs(contents, ratings)
-    tables = {path: table for config in configs for path, table in config.tables.items()}
-    files = {path: parquet_bytes(table) for path, table in sorted(tables.items())}
-    hashes = {path: fingerprint(content) for path, content in files.items()}
-    content_hash = digest(hashes)
-    card = render_card(about, version, content_hash, configs, contents, ratings, shortcuts)
-    files[CARD] = card.encode()
-    manifest = {
-        "format": RELEASE_FORMAT,
-        "version": version,
-        "content_hash": content_hash,
-        "files": hashes | {CARD: fingerprint(files[CARD])},
-        "configs": {
-            c.name: {"rows": c.rows} | ({"domain": c.domain} if c.domain else {}) for c in configs
-        },
-        "about": about.model_dump(mode="json"),
-        "builds": contents.builds,
-        "judges": contents.judges,
-        "rating": {"method": "calibrated", "trim": trim, "criterion": "joint"},
-        "shortcuts": shortcuts.to_dict(),
-        "taxonomy": contents.taxonomy.model_dump(mode="json"),
-    }
-    files[MANIFEST] = orjson.dumps(manifest, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
-    written = write_release(folder, files, overwrite)
+    criterion = ratings.criterion if ratings else "joint"
+    pairs = sum(item.is_pair for item in contents.items)
+    with TemporaryDirectory() as scratch, ThreadPoolExecutor(1) as worker:
+        stage = Path(scratch)
+        writing = worker.submit(write_configs, contents, ratings, stage)  # beside the classifier
+        shortcuts, configs = find_shortcuts(contents.items, contents.no_document), writing.result()
+        paths = sorted({path for config in configs for path in config.files})
+        hashes = {path: fingerprint((stage / path).read_bytes()) for path in paths}
+        content_hash = digest(hashes)
+        card = render_card(about, version, content_hash, configs, contents, ratings, shortcuts)
+        (stage / CARD).write_bytes(card.encode())
+        manifest = {
+            "format": RELEASE_FORMAT,
+            "version": version,
+            "content_hash": content_hash,
+            "files": hashes | {CARD: fingerprint(card.encode())},
+            "items": {"pair": pairs, "single": len(contents.items) - pairs},
+            "configs": {
+                c.name: {"rows": c.rows} | ({"domain": c.domain} if c.domain else {})
+                for c in configs
+            },
+            "about": about.model_dump(mode="json"),
+            "builds": contents.builds,
+            "judges": contents.judges,
+            "rating": {"method": "calibrated", "trim": trim, "criterion": criterion},
+            "shortcuts": shortcuts.to_dict(),
+            "taxonomy": contents.taxonomy.model_dump(mode="json"),
+        }
+        layout = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
+        (stage / MANIFEST).write_bytes(orjson.dumps(manifest, option=layout))
+        files = {path: stage / path for path in (*paths, CARD, MANIFEST)}
+        written = write_release(folder, files, overwrite)
     renamed = [
         f"The domain {config.domain!r} is the config {config.name}."
         for config in configs

@@ -2,10 +2,16 @@
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import replace
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from rankjudge.core.errors import InputError
-from rankjudge.readers.sources import STARTER_FOLDER
+from rankjudge.core.text import counted
+from rankjudge.readers.items import read_items
+from rankjudge.readers.sources import SINGLES_FILE, STARTER_FOLDER
 from rankjudge.readers.table_files import local_path
 from rankjudge.release.folder import CARD, MANIFEST, parse_manifest, read_release
 from rankjudge.release.upload import Published, Repository, hub_repository
@@ -31,13 +37,14 @@ def publish_dataset(
                 )
             return replace(target.published(commit), tag=tag, changed=False)
         # After an interruption between these two, the commit is found to be there already.
-        commit = target.commit(files, _earlier_release(target), f"Release {tag}")
+        earlier = _earlier_release(target)
+        notes = _still_in_history(target, earlier, files)
+        commit = target.commit(files, earlier, f"Release {tag}")
         target.tag(tag, commit)
         published = replace(target.published(commit), tag=tag, changed=True)
     if (newest := max([tag, *tags], key=_number)) != tag:
-        note = f"{newest} is newer, but loading without a revision now gives {tag}."
-        return replace(published, notes=(*published.notes, note))
-    return published
+        notes.append(f"{newest} is newer, but loading without a revision now gives {tag}.")
+    return replace(published, notes=(*published.notes, *notes))
 
 
 def _earlier_release(target: Repository) -> list[str]:
@@ -49,6 +56,31 @@ def _earlier_release(target: Repository) -> list[str]:
             f"{target.name} holds {min(foreign)} and no release; choose another --repo."
         )
     return []
+
+
+def _still_in_history(target: Repository, earlier: list[str], files: dict[str, bytes]) -> list[str]:
+    """A note if the release at the head has text that this one has withdrawn or redacted."""
+    gone = _texts(earlier, lambda name: target.read(name, target.head))
+    if gone:
+        gone -= _texts(list(files), files.get)
+    if not gone:
+        return []
+    return [
+        f"This version drops or changes {counted(len(gone), 'item')}, such as {min(gone)[0]!r}. "
+        "The earlier text stays in the repository's tags and history. To take it down, delete the "
+        f"repository at {target.url}/settings and publish again."
+    ]
+
+
+def _texts(names: list[str], read: Callable[[str], bytes | None]) -> set[tuple[str, str]]:
+    """Each item's id, with a hash of its document and messages."""
+    found = set()
+    for name in names:
+        if (name.startswith("pairs/") or name == SINGLES_FILE) and (content := read(name)):
+            for batch in pq.ParquetFile(pa.BufferReader(content)).iter_batches(250):
+                items = read_items(pa.table(batch))
+                found |= {(item.item_id, item.content_hash) for item in items}
+    return found
 
 
 def _number(tag: str) -> list[int]:

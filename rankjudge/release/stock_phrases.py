@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import coo_array, csr_array
 
-from rankjudge.core.records import Item
+from rankjudge.core.records import Label
 from rankjudge.rating.arrays import Indices
 from rankjudge.release.vocabulary import Text
 
@@ -28,9 +28,12 @@ class StockPhrase:
     of_other_rounds: int
 
 
-def stock_phrases(pairs: Sequence[Item], text: Text, document: Indices) -> Iterator[StockPhrase]:
-    """The most telling ones of each type. `document` numbers each pair's document."""
-    holders = dict(_telling(pairs, text))
+def stock_phrases(labels: Sequence[Label], text: Text, document: Indices) -> Iterator[StockPhrase]:
+    """The most telling ones of each type.
+
+    Label `n` is about the text's conversation `2n + 1`, and `document[n]` numbers its document.
+    """
+    holders = dict(_telling(labels, text))
     ranked = sorted(
         (p for p, found in holders.items() if len(set(document[found])) >= FEWEST_DOCUMENTS),
         key=lambda p: (
@@ -54,26 +57,27 @@ def stock_phrases(pairs: Sequence[Item], text: Text, document: Indices) -> Itera
                 yield stock
 
 
-def _telling(pairs: Sequence[Item], text: Text) -> Iterator[tuple[StockPhrase, list[int]]]:
-    """Phrases that are frequent in one type's flaws and rare elsewhere, each with those pairs."""
-    names, kind = np.unique([pair.label.failure_type for pair in pairs], return_inverse=True)
-    of_kind = csr_array((np.ones(len(pairs), int), (kind, np.arange(len(pairs)))))
-    sizes, messages, words = np.bincount(kind), len(text.conversation), len(text.vocabulary)
-    others = messages // 2 - sizes
-    worse = [2 * n + (pair.label.verdict == "A") for n, pair in enumerate(pairs)]
-    flawed = np.searchsorted(text.conversation, worse) + [
-        2 * (p.label.flawed_round or 1) - 1 for p in pairs
-    ]
+def _telling(labels: Sequence[Label], text: Text) -> Iterator[tuple[StockPhrase, list[int]]]:
+    """Phrases that are frequent in one type's flaws and rare elsewhere, each with those labels."""
+    located = np.flatnonzero([bool(label.flawed_round and label.failure_type) for label in labels])
+    if not len(located):
+        return
+    names, kind = np.unique([labels[n].failure_type for n in located], return_inverse=True)
+    of_kind = csr_array((np.ones(len(kind), int), (kind, np.arange(len(kind)))))
+    sizes, turns, words = np.bincount(kind), len(text.conversation), len(text.vocabulary)
+    others = turns // 2 - sizes
+    rounds_in = np.array([labels[n].flawed_round for n in located])
+    flawed = np.searchsorted(text.conversation, 2 * located + 1) + 2 * rounds_in - 1
 
     # Phrases grow a word at a time, and only from those that are frequent in some type.
-    ends = np.flatnonzero((text.message % 2 == 1) & (text.said > 0))
+    ends = np.flatnonzero((text.turn % 2 == 1) & (text.said > 0))
     phrase, spelled = np.zeros(len(ends), np.int32), {0: ""}
     for _ in range(_LONGEST_PHRASE):
         longer = pa.array(phrase * np.int64(words) + text.said[ends]).dictionary_encode()
         phrase = longer.indices.to_numpy()
         start, last = np.divmod(longer.dictionary.to_numpy(), words)
-        entries = np.ones(len(ends), bool), (text.message[ends], phrase)
-        holds = coo_array(entries, shape=(messages, len(last))).tocsc()
+        entries = np.ones(len(ends), bool), (text.turn[ends], phrase)
+        holds = coo_array(entries, shape=(turns, len(last))).tocsc()
         in_flaws, anywhere = holds[flawed], np.diff(holds.indptr)
         counts = (of_kind @ in_flaws).tocoo()
         often = counts.data >= np.maximum(FREQUENT * sizes[counts.row], FEWEST_DOCUMENTS)
@@ -85,7 +89,7 @@ def _telling(pairs: Sequence[Item], text: Text) -> Iterator[tuple[StockPhrase, l
                 found = in_flaws.indices[in_flaws.indptr[n] : in_flaws.indptr[n + 1]]
                 yield (
                     StockPhrase(str(names[k]), spelled[n], *figures),
-                    sorted(found[kind[found] == k]),
+                    sorted(located[found[kind[found] == k]]),
                 )
         grows = np.isin(phrase, frequent) & (text.said[ends + 1] > 0)
         ends, phrase = ends[grows] + 1, phrase[grows]

@@ -55,10 +55,10 @@ class Repository:
 
     def __init__(self, repo: str, repo_type: RepoType, public: bool, sdk: str | None) -> None:
         self._api, self._type, self._public = HfApi(), repo_type, public
-        self._url = self._api.create_repo(
+        self.url = self._api.create_repo(
             repo, repo_type=repo_type, private=not public, exist_ok=True, space_sdk=sdk
         )
-        self.name = self._url.repo_id
+        self.name = self.url.repo_id
         info: Any = self._api.repo_info(self.name, repo_type=repo_type)
         self.private, self.head = bool(info.private), str(info.sha)
         self.files = [sibling.rfilename for sibling in info.siblings or ()]
@@ -109,10 +109,10 @@ class Repository:
         if self.private and self._public:
             notes.append(
                 f"{self.name} was private and stays so, because its history would be exposed too. "
-                f"It can be made public at {self._url}/settings."
+                f"It can be made public at {self.url}/settings."
             )
         changed = commit != self.head
-        return Published(self.name, str(self._url), self.private, commit, changed, None, (*notes,))
+        return Published(self.name, str(self.url), self.private, commit, changed, None, (*notes,))
 
 
 @contextmanager

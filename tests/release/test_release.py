@@ -63,14 +63,33 @@ def test_the_same_input_gives_the_same_bytes(cli):
 
 def test_a_release_without_matches_has_no_elo():
     result = release(pairs_file())
-    assert list(result.manifest["configs"]) == ["pairs", "fin", "med", "ml", "preference"]
+    assert list(result.manifest["configs"]) == [
+        "pairs",
+        "fin",
+        "med",
+        "ml",
+        "singles",
+        "preference",
+    ]
     assert {(row["elo"], row["kept"]) for row in rows("release", "pairs")} == {(None, None)}
-    assert "model-generated and model-verified, with no human audit" in card("release")
+    assert "no record of how they were made" in card("release")
     assert sorted(open_source(result).pairs, key=lambda pair: pair.item_id) == make_pairs(6)
 
 
 def test_load_dataset_opens_every_config_offline(python, tmp_path):
-    domains = ["pairs", "default", "Matches", "a/b", "a b", "../up", "法律", "Médecine", "ml", "ML"]
+    domains = [
+        "pairs",
+        "singles",
+        "default",
+        "Matches",
+        "a/b",
+        "a b",
+        "../up",
+        "法律",
+        "Médecine",
+        "ml",
+        "ML",
+    ]
     domains += ["no", "2024", "x*[y]"]
     judged_run("run", make_pairs(2 * len(domains), domains))
     configs = release("run").manifest["configs"]
@@ -91,7 +110,7 @@ print(json.dumps({name: list(rows["domain"]) for name, rows in data.items()}))
     }
     by_domain = {config["domain"]: name for name, config in configs.items() if "domain" in config}
     assert all(loaded[by_domain[domain]] == [domain] * 2 for domain in domains)
-    assert len({name.lower() for name in configs}) == len(domains) + 3
+    assert len({name.lower() for name in configs}) == len(domains) + 4
 
 
 def test_folders_of_one_name_never_return_each_others_rows(python, tmp_path):
@@ -176,6 +195,7 @@ def test_two_builds_with_one_seed_keep_their_own_candidates():
             build(documents, generator=server.model(), pairs=4, out=name, progress=False)
     release("one", "two", "one")
     assert "| all | 8 | 8 | 8 | 8 | 0 |" in card("release")
+    assert "model-generated and model-verified, with no human audit" in card("release")
     assert "generator also judges" not in card("release")
 
     for name in ("one", "two"):
