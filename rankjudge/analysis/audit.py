@@ -1,15 +1,17 @@
 """The pairs most likely to be mislabelled, with the answer that strong judges prefer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rankjudge.analysis.noise import Votes, fit_mixture
 from rankjudge.analysis.study import Codes, Study
-from rankjudge.core.columns import nullable
-from rankjudge.core.records import LABEL_COLUMNS
+from rankjudge.core.columns import nullable, with_column
+from rankjudge.core.records import LABEL_COLUMNS, WRONG
+from rankjudge.leaderboard.results import Results
 from rankjudge.rating.arrays import Flags, Floats, sigmoid
 from rankjudge.readers.spreadsheets import csv_bytes
 
@@ -93,20 +95,26 @@ def listing(found: Audit, top: int) -> dict[str, list[str]]:
 
 def audit(study: Study) -> Audit:
     """Score the pairs of every domain together, whatever the study's filters and audit labels."""
-    study = study.view(domain=None)
+    study = _singles_as_verdicts(study.view(domain=None))
+    table, knows = study.results.table, study.results.knows
+    # Where most judges give a verdict alone, verdicts are the evidence that there is.
+    joint, bare = (len(table) - table[name].null_count for name in ("correct", "correct_verdict"))
+    diagnosed = 2 * joint >= bare and not knows("label_passed")
+    credit = study.results.credit("correct" if diagnosed or not bare else "correct_verdict")
     fields = [
         answer
         for answer, label in LABEL_COLUMNS.items()
-        if study.results.knows(answer) and study.results.knows(label)
+        if knows(answer)
+        and (knows(label) or not knows("label_verdict"))
+        and (diagnosed or answer == "verdict")
     ]
-    names, label, orders = _answers(study, fields)
-    credit = study.results.credit("correct")
+    names, label, orders = _answers(study, fields, credit)
     answered = np.any([order >= 0 for order in orders], axis=0)
     # Right or wrong alone serves for judges, or pairs, of which no answer is known at all.
     blind = ~np.isnan(credit) & ~(answered.any(axis=0) & answered.any(axis=1)[:, None])
-    if study.results.knows("status"):
+    if knows("status"):
         statuses, (status,) = study.codes("status")
-        blind &= status != (statuses.index("invalid") if "invalid" in statuses else -2)
+        blind &= ~np.isin(status, [n for n, name in enumerate(statuses) if name in WRONG])
     # The two orders of one match are far from independent, so together they are one vote.
     share = 1 / np.maximum(np.sum([order >= 0 for order in orders], axis=0), 1)
 
@@ -152,23 +160,51 @@ def audit(study: Study) -> Audit:
     return Audit(suspects, basis, mixture.noise_rate, warnings)
 
 
-def _answers(study: Study, fields: list[str]) -> tuple[dict[str, list[str]], Codes, list[Codes]]:
+def _singles_as_verdicts(study: Study) -> Study:
+    """On a single, the verdict is "pass" or "fail"."""
+    if not study.results.knows("label_passed"):
+        return study
+    table = study.results.table
+    for verdict, passed in (("verdict", "passed"), ("label_verdict", "label_passed")):
+        share = table[passed].cast(pa.float64())
+        said = pc.if_else(
+            pc.equal(share, 0.5), "tie", pc.if_else(pc.less(share, 0.5), "fail", "pass")
+        )
+        table = with_column(table, verdict, pc.coalesce(table[verdict], said))
+    return Study(Results(replace(study.results.matches, table=table)), labels=study.labels)
+
+
+def _answers(
+    study: Study, fields: list[str], credit: Floats
+) -> tuple[dict[str, list[str]], Codes, list[Codes]]:
     """Each whole answer as one number: the labels, and the judges' answers in each order."""
+    implied = not study.results.knows("label_verdict")
     suffixes = ["", "_swapped"] if study.results.knows("verdict_swapped") else [""]
     shape = len(study.pair_ids), len(study.results.judges)
     whole, names = np.full((1 + len(suffixes), *shape), 0 if fields else -1), {}
     for field in fields:
         names[field], parts = study.codes(LABEL_COLUMNS[field], *(field + end for end in suffixes))
         codes = np.array(parts)
+        if implied:  # a judge that was right gave the label
+            codes[0] = np.where(credit == 1, codes[1], -1)
         codes[0] = codes[0].max(axis=1, keepdims=True)
         if field == "verdict" and "tie" in names[field]:
             codes[codes == names[field].index("tie")] = -1
         # The digit 0 stands for a field that this pair's label lacks.
-        digit = np.where(
-            (codes[0] < 0) & (field != "verdict"), 0, np.where(codes < 0, -1, codes + 1)
-        )
+        lacks = (codes[0] < 0) & (field != "verdict") & (not implied)
+        digit = np.where(lacks, 0, np.where(codes < 0, -1, codes + 1))
         whole = np.where((whole < 0) | (digit < 0), -1, whole * (len(names[field]) + 1) + digit)
-    return names, whole[0, :, 0], list(np.where(whole[0] < 0, -1, whole[1:]))
+    label, orders = whole[0, :, 0], whole[1:]
+    if implied and fields:
+        wrong = (credit == 0) & (orders == orders[0]).all(axis=0) & (orders[0] >= 0)
+        if (wrong & (orders[0] == label[:, None])).sum() > 0.01 * wrong.sum():
+            return _answers(study, [], credit)  # `correct` asks for more than these answers show
+        # Where no judge was right the label is the other side, or a diagnosis that nobody gave.
+        unsaid = np.where(wrong.any(axis=1), 0, -1)
+        if fields == ["verdict"] and {"A", "B"} <= set(names["verdict"]):
+            unsaid = np.where(unsaid < 0, -1, 3 - np.where(wrong, orders[0], 0).max(axis=1))
+        label = np.where(label < 0, unsaid, label)
+    return names, label, list(np.where(label[:, None] < 0, -1, orders))
 
 
 def _spelled(side: str, answers: Codes, names: dict[str, list[str]]) -> dict[str, pa.Array]:

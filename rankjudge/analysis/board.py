@@ -21,11 +21,14 @@ def _coverage(share: float) -> str:
 
 _COLUMNS = {
     "accuracy": _Column("Accuracy", "right under the criterion, over all scored pairs"),
-    "verdict_accuracy": _Column("Verdict", "chose the better conversation"),
+    "balanced_accuracy": _Column("Balanced", "the mean over sound and flawed conversations"),
+    "twin_accuracy": _Column("Both twins", "twins on which it got both right"),
+    "verdict_accuracy": _Column("Verdict", "chose the better conversation, or pass or fail"),
     "round_accuracy": _Column("Round", "found the flawed round"),
     "type_accuracy": _Column("Type", "named the failure type"),
     "coverage": _Column("Coverage", "pairs on which it was scored", _coverage),
     "invalid_rate": _Column("Invalid", "replies with no usable answer, counted as wrong"),
+    "truncated_rate": _Column("Truncated", "cut replies and prompts that did not fit, as wrong"),
     "score_gap": _Column("Score gap", "pointwise score, better minus flawed", "{:+.2f}".format),
     "cost_per_match_usd": _Column("Cost per 1,000", "matches, in US dollars", dollars),
 }
@@ -52,4 +55,6 @@ def _tells(name: str, rows: Sequence[Standing]) -> bool:
     """Whether a figure is known, and is not accuracy over again."""
     values = [getattr(row, name) for row in rows]
     repeats = name.endswith("_accuracy") and values == [row.accuracy for row in rows]
+    if name == "truncated_rate":
+        return any(values)
     return not repeats and any(value is not None for value in values)

@@ -5,7 +5,6 @@ from itertools import pairwise
 
 from rankjudge.analysis import style
 from rankjudge.analysis.style import AMBER, BLUE, GREY, ROSE, TEAL, VIOLET, Figure, Row, axis, hover
-from rankjudge.generation.cascade import CHECKS
 from rankjudge.readers.audit_labels import LABELS
 
 _FATES = {
@@ -23,12 +22,17 @@ def elo(rows: list[Row]) -> Figure:
         return hover(row["judge"], _rating(row), f"Rank {row['rank']}, {row['accuracy']:.1%} right")
 
     names = _placed(rows, "judge")
-    level = [row for row in rows if row["near_best"]]
-    traces = [style.dots(level, "elo", TEAL, tip, name="Level with the best")]
-    for index, group in enumerate(dict.fromkeys(row["group"] for row in rows)):
-        if rest := [row for row in rows if row["group"] == group and not row["near_best"]]:
-            name = f"Group {group}, on its own scale" if index else "Significantly lower"
-            traces.append(style.dots(rest, "elo", GREY if index else BLUE, tip, name=name))
+    kinds: dict[tuple[str, str], list[Row]] = {}
+    for row in rows:
+        kind = "Significantly lower", BLUE
+        if row["near_best"]:
+            kind = "Not significantly below the best", TEAL
+        elif row["group"] != rows[0]["group"]:
+            kind = f"Group {row['group']}, on its own scale", GREY
+        elif row["failed"]:
+            kind = "Lower, with its failed calls counted as wrong", AMBER
+        kinds.setdefault(kind, []).append(row)
+    traces = [style.dots(own, "elo", hue, tip, name=name) for (name, hue), own in kinds.items()]
     return _with_guides(style.by_row(traces, names, axis("Elo")))
 
 
@@ -106,7 +110,7 @@ def head_to_head(rows: list[Row]) -> Figure:
 
 def position_bias(rows: list[Row]) -> Figure:
     def tip(row: Row) -> str:
-        lean = f"{row['lean_points']:+.1f} ± {row['ci95']:.1f} points"
+        lean = f"{row['lean_points']:+.1f} points ({row['low']:+.1f} to {row['high']:+.1f})"
         shares = ("consistent", "favours_first", "favours_second", "unparsed")
         details = [f"{s.replace('_', ' ')}: {row[s]:.1%}" for s in shares if row[s] is not None]
         return hover(row["judge"], lean, *details)
@@ -118,9 +122,7 @@ def position_bias(rows: list[Row]) -> Figure:
         0: ("No clear lean", GREY),
     }
     for row in rows:
-        lean, margin = row["lean_points"], row["ci95"]
-        row.update(low=max(lean - margin, -100), high=min(lean + margin, 100))
-        row["side"] = (lean > margin) - (lean < -margin)
+        row["side"] = row["significant"] * (1 if row["lean_points"] > 0 else -1)
     traces = [
         style.dots(found, "lean_points", colour, tip, name=name)
         for side, (name, colour) in kinds.items()
@@ -144,11 +146,12 @@ def self_preference(rows: list[Row]) -> Figure:
 
 
 def cascade(rows: list[Row]) -> Figure:
+    checks = list(rows[0])[2:5]  # their names depend on the planting
     parts = {
-        "Verified at once": (BLUE, [row[CHECKS[-1]] - row["repaired"] for row in rows]),
+        "Verified at once": (BLUE, [row[checks[-1]] - row["repaired"] for row in rows]),
         "Verified after repair": (TEAL, [row["repaired"] for row in rows]),
     }
-    stages = pairwise(("candidates", *CHECKS))
+    stages = pairwise(("candidates", *checks))
     for (before, check), colour in zip(stages, (VIOLET, AMBER, ROSE), strict=True):
         parts[f"Stopped at {check}"] = colour, [row[before] - row[check] for row in rows]
     return style.stacked([row["group"] for row in rows], parts, "Candidates")

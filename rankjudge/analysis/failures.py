@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from rankjudge.analysis.study import Codes, Study, Unavailable, sums_by, table_of
-from rankjudge.rating.intervals import wilson
+from rankjudge.rating.estimates import share
 
 _NO_TYPES = "No scored match here has both a true and a predicted failure type."
 
@@ -26,16 +26,18 @@ def weakest_types(study: Study, judge: str) -> pa.Table:
     """One judge's accuracy on each failure type, weakest first, beside the panel's."""
     types, of_pair = study.of_pair("label_type")
     column = study.column_of(judge)
-    its = np.where(np.isnan(study.credit[:, column]), -1, of_pair)
-    own, panel = study.credit[:, column], np.ma.masked_invalid(study.credit).mean(axis=1).filled(0)
-    totals = sums_by(its, len(types), np.column_stack([own, panel, np.ones(len(own))]))
-    rows = [
-        {"failure_type": name, "accuracy": right / count, "scored": int(count)}
-        | dict(zip(("low", "high"), wilson(right, int(count)), strict=True))
-        | {"panel_accuracy": others / count}
-        for name, (right, others, count) in zip(types, totals, strict=True)
-        if count
-    ]
+    own, rows = study.credit[:, column], []
+    panel = study.once(
+        ("panel", study.ratings.criterion, study.domain),
+        lambda: np.ma.masked_invalid(study.credit).mean(axis=1).filled(0),
+    )
+    for index, name in enumerate(types):
+        if (pairs := (of_pair == index) & ~np.isnan(own)).any():
+            found = share(own[pairs], study.clusters[pairs])
+            rows.append(
+                {"failure_type": name, "accuracy": found.value, "scored": int(pairs.sum())}
+                | {"low": found.low, "high": found.high, "panel_accuracy": panel[pairs].mean()}
+            )
     return table_of(rows, f"{judge} has no scored match with a failure type.").sort_by("accuracy")
 
 
@@ -48,9 +50,9 @@ def class_bias(study: Study) -> pa.Table:
         if total := counts.sum():
             shares = zip(types, counts.sum(axis=0) / total, counts.sum(axis=1) / total, strict=True)
             rows += [
-                {"judge": judge, "failure_type": name, "bias_points": 100 * (said - share)}
-                | {"predicted_share": said, "true_share": share}
-                for name, said, share in shares
+                {"judge": judge, "failure_type": name, "bias_points": 100 * (said - actual)}
+                | {"predicted_share": said, "true_share": actual}
+                for name, said, actual in shares
             ]
     return table_of(rows, _NO_TYPES)
 

@@ -2,6 +2,9 @@
 
 from rankjudge.analysis.study import Study
 from rankjudge.analysis.style import Row
+from rankjudge.core.text import counted
+from rankjudge.leaderboard.comparisons import MARGIN
+from rankjudge.rating.estimates import Estimate
 
 
 def dollars(per_match: float) -> str:
@@ -11,31 +14,47 @@ def dollars(per_match: float) -> str:
 
 
 def leader(study: Study, rows: list[Row]) -> str:
-    best, level = rows[0]["judge"], sum(row["near_best"] for row in rows) - 1
     if len({row["group"] for row in rows}) > 1:
         return "No rated pair links some of these judges, so Elo compares them only inside a group."
-    if (tied := sum(row["rank"] == 1 for row in rows)) > 1:
-        lower = len(rows) - level - 1
-        rest = f"{lower or 'none'} of the {len(rows)} {'are' if lower > 1 else 'is'}"
-        return f"{tied} judges share first place, and {rest} significantly lower."
+    best = study.here.contenders.best
+    rank = next((row["rank"] for row in rows if row["judge"] == best), 1)
+    level = sum(row["near_best"] and row["judge"] != best for row in rows)
+    lower = "significantly lower"
+    ending = ", with failed calls counted as wrong." if any(row["failed"] for row in rows) else "."
+    if rank > 1:
+        ending += f" {rows[0]['judge']} is first on too few pairs to show that it is the best."
+    elif (tied := sum(row["rank"] == 1 for row in rows)) > 1:
+        below = len(rows) - level - 1
+        rest = f"{below or 'none'} of the {len(rows)} {'are' if below > 1 else 'is'}"
+        return f"{tied} judges share first place, and {rest} {lower}{ending}"
     if not level:
-        return f"{best} leads, and every other rated judge is significantly lower."
+        return f"{best} leads, and every other rated judge is {lower}{ending}"
     others = "1 other judge is" if level == 1 else f"{level} other judges are"
-    return f"{best} leads, but {others} not significantly lower."
+    return f"{best} leads, but {others} not {lower}{ending}"
 
 
 def best_value(study: Study, rows: list[Row]) -> str:
     (row,) = rows
     price = f"{dollars(row['cost_per_match_usd'])} per 1,000 matches"
-    unpriced = row["unpriced"]
-    unknown = f" Level with the best but of unknown cost: {unpriced}." if unpriced else ""
     if row["judge"] == row["best"]:
-        return f"{row['judge']}, the best judge, at {price}: no cheaper one keeps up.{unknown}"
-    best = row["best_cost_per_match_usd"]
-    return (
-        f"{row['judge']}, at {price}. It is {row['elo_gap']:.0f} ± {row['ci95']:.0f} Elo below "
-        f"{row['best']}{'' if best is None else f', which costs {dollars(best)}'}.{unknown}"
-    )
+        text = (
+            f"{row['judge']}, the best judge, at {price}: no cheaper one is shown to be within "
+            f"{100 * MARGIN:g} points of its accuracy."
+        )
+    else:
+        cost = row["best_cost_per_match_usd"]
+        text = (
+            f"{row['judge']}, at {price}. Its accuracy is at most "
+            f"{100 * max(row['at_most'], 0):.1f} points below that of {row['best']}"
+            f"{'' if cost is None else f', which costs {dollars(cost)}'}."
+        )
+    if row["unproven"]:
+        text += (
+            f" More pairs are needed to rule {counted(row['unproven'], 'cheaper judge')} in or out."
+        )
+    if row["unpriced"]:
+        text += f" As good as the best but of unknown cost: {row['unpriced']}."
+    return text
 
 
 def left_out(study: Study, rows: list[Row]) -> str | None:
@@ -52,18 +71,19 @@ def left_out(study: Study, rows: list[Row]) -> str | None:
 
 def head_to_head(study: Study, rows: list[Row]) -> str:
     judge, other = rows[0]["judge"], rows[0]["other"]
-    if not any(row["only_judge"] or row["only_other"] for row in rows):
+    test = study.here.compare(judge, other)
+    if test.lead is None or test.lead_interval is None or test.p_value is None:
+        return str(test.reason)
+    failed = any(study.here[name].failed for name in (judge, other))
+    if not failed and not any(row["only_judge"] or row["only_other"] for row in rows):
         return f"{judge} and {other} have the same result on every pair that they share."
-    test = study.compare(judge, other)
-    gap, margin, chance = test.difference, test.ci95, test.p_value
-    if gap is None or margin is None or chance is None:
-        return "No rated pairs link these judges, so their Elo cannot be compared."
-    verdict = "significant" if test.significant else "not significant"
-    if test.significant and abs(gap) < margin:
-        verdict += ", as every pair on which they differ goes one way"
+    chance = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.3f}"
     return (
-        f"{judge} is {abs(gap):.0f} ± {margin:.0f} Elo {'above' if gap >= 0 else 'below'} {other}: "
-        f"{verdict} ({'p < 0.001' if chance < 0.001 else f'p = {chance:.3f}'})."
+        f"{judge} minus {other} in accuracy, on {counted(test.pairs, 'pair')}, is "
+        f"{Estimate(test.lead, *test.lead_interval).points()}: "
+        f"{'' if test.significant else 'not '}significant ({chance})."
+        + " A judge's failed calls count as wrong where they would put it ahead."
+        * failed
     )
 
 
@@ -72,7 +92,7 @@ def self_preference(study: Study, rows: list[Row]) -> str:
         " ".join(
             f"{row['judge']} is at {row['elo_gain']:+.0f} ± {row['ci95']:.0f} Elo on its own "
             f"model's pairs (rank {row['rank_on']} there, {row['rank_elsewhere']} elsewhere): "
-            f"{'' if abs(row['elo_gain']) > row['ci95'] else 'not '}significant."
+            f"{'' if row['significant'] else 'not '}significant."
             for row in rows
             if row["own"]
         )

@@ -8,7 +8,6 @@ from typing import Any
 import pyarrow as pa
 
 from rankjudge.analysis.study import Study, Unavailable, table_of
-from rankjudge.leaderboard import Standing
 
 NO_ELO = "No judge has an Elo: that takes two judges whose results differ on some pair."
 
@@ -24,10 +23,10 @@ def leaderboard(study: Study) -> pa.Table:
 
 
 def elo(study: Study) -> pa.Table:
-    """The rated judges. `near_best`: a paired test at 5% does not put it below the best."""
+    """The rated judges. `near_best`: not significantly below the best, over the whole board."""
     rated = [row for row in study.board if row.elo is not None]
-    near = _near_best(study)
-    names = ("judge", "rank", "group", "elo", "ci95", "accuracy")
+    near = study.here.contenders.not_lower
+    names = ("judge", "rank", "group", "elo", "ci95", "accuracy", "failed")
     rows = [{n: getattr(row, n) for n in names} | {"near_best": row.judge in near} for row in rated]
     return table_of(rows, NO_ELO)
 
@@ -40,7 +39,7 @@ def elo_by_domain(study: Study) -> pa.Table:
     for domain, board in study.ratings.domains.items():
         for group, members in groupby(board, lambda row: row.group):
             own: list[dict[str, Any]] = [
-                {"judge": row.judge, "domain": domain, "elo": row.elo}
+                {"judge": row.judge, "domain": domain, "elo": row.cautious_elo}
                 | {"ci95": row.ci95, "rank": row.rank}
                 for row in members
             ]
@@ -64,51 +63,50 @@ def token_front(study: Study) -> pa.Table:
 
 
 def best_value(study: Study) -> pa.Table:
-    """One row: the cheapest judge that a paired test at 5% does not put below the best."""
+    """One row: the cheapest judge that is shown to be within `MARGIN` of the best.
+
+    `behind` is its gap in accuracy, and `at_most` the far end of that gap's interval. `unproven`
+    counts the cheaper judges that are shown neither to be as good nor to be worse.
+    """
     study.require("cost_usd")
-    near = _near_best(study)
-    priced = [
-        row for row in study.board if row.judge in near and row.cost_per_match_usd is not None
-    ]
-    if not priced:
-        raise Unavailable("None of the judges that are level with the best has a known cost.")
-    best, pick = study.board[0], min(priced, key=lambda row: row.cost_per_match_usd or 0)
-    gap = study.compare(best.judge, pick.judge)
+    field = study.here.contenders
+    price = {row.judge: row.cost_per_match_usd for row in study.board}
+    priced = {judge: cost for judge, cost in price.items() if cost is not None}
+    if not (proven := [judge for judge in priced if judge in field.as_good]):
+        raise Unavailable("No judge that is shown to be as good as the best has a known cost.")
+    pick = min(proven, key=priced.__getitem__)
+    gap = study.here.compare(field.best, pick)
     row = {
-        "judge": pick.judge,
-        "cost_per_match_usd": pick.cost_per_match_usd,
-        "best": best.judge,
-        "best_cost_per_match_usd": best.cost_per_match_usd,
+        "judge": pick,
+        "cost_per_match_usd": price[pick],
+        "best": field.best,
+        "best_cost_per_match_usd": price[field.best],
         "elo_gap": gap.difference,
         "ci95": gap.ci95,
         "p_value": gap.p_value,
-        "unpriced": len(near) - len(priced),
+        "behind": field.as_good[pick].value,
+        "at_most": field.as_good[pick].high,
+        "unpriced": len(field.as_good) - len(proven),
+        "unproven": sum(priced.get(judge, math.inf) < priced[pick] for judge in field.not_lower),
     }
     return table_of([row], NO_ELO)
 
 
-def _comparable(study: Study) -> list[Standing]:
-    """The judges whose Elo is on the best judge's scale."""
-    return [row for row in study.board if row.group and row.group == study.board[0].group]
-
-
-def _near_best(study: Study) -> set[str]:
-    best = study.board[0].judge
-    names = (row.judge for row in _comparable(study))
-    return {name for name in names if not study.compare(best, name).significant}
-
-
 def _front(study: Study, price: str) -> pa.Table:
-    near = _near_best(study)
-    rows: list[dict[str, Any]] = [
-        {name: getattr(row, name) for name in ("judge", price, "elo", "ci95")}
-        for row in _comparable(study)
-        if getattr(row, price) is not None
+    """Failed calls count as wrong, and a judge that was asked few pairs must prove itself."""
+    field = study.here.contenders
+    rivals = [
+        row
+        for row in study.board
+        if row.group and row.group == study.board[0].group and getattr(row, price) is not None
     ]
-    rows.sort(key=lambda row: (row[price], -row["elo"]))
-    record = (-math.inf, 0.0)
-    for row in rows:
-        point = row["elo"], row[price]
-        record = point if point[0] > record[0] else record
-        row.update(on_front=point == record, near_best=row["judge"] in near)
+    rows, record = [], (-math.inf, 0.0)
+    for row in sorted(rivals, key=lambda row: (getattr(row, price), row.rank)):
+        point = -(row.rank or 0), getattr(row, price)
+        proven = "few_pairs" not in row.flags or row.judge in field.as_good
+        record = point if proven and point[0] > record[0] else record
+        rows.append(
+            {"judge": row.judge, price: point[1], "elo": row.cautious_elo, "ci95": row.ci95}
+            | {"on_front": proven and point == record, "near_best": row.judge in field.not_lower}
+        )
     return table_of(rows, f"No judge has both an Elo and a {price}.")

@@ -10,6 +10,7 @@ import pyarrow as pa
 from rankjudge.analysis import benchmark, biases, charts, failures, findings, ranking, stability
 from rankjudge.analysis.study import Study, Unavailable
 from rankjudge.analysis.style import Figure, Row
+from rankjudge.leaderboard.comparisons import MARGIN
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ _ALL = (
         "elo",
         "Ranking",
         "Elo",
-        "Bars are 95% intervals; colour is a paired test against the best judge, at 5%.",
+        "Bars are 95% intervals; colour is a paired test against the best, at 5% over the board.",
         ranking.elo,
         charts.elo,
         findings.leader,
@@ -83,7 +84,7 @@ _ALL = (
         "best_value",
         "Cost",
         "Best value",
-        "The cheapest judge that a paired test at 5% does not put below the best.",
+        f"The cheapest judge shown to be within {100 * MARGIN:g} points of the best in accuracy.",
         ranking.best_value,
         None,
         findings.best_value,

@@ -7,9 +7,11 @@ import pyarrow as pa
 
 from rankjudge.analysis.study import Study, table_of
 from rankjudge.core.records import CREDIT_COLUMNS
-from rankjudge.rating.arrays import Flags, Floats
+from rankjudge.rating.arrays import Flags, Floats, Indices
+from rankjudge.rating.connectivity import informative
 from rankjudge.rating.eip import eip
 from rankjudge.rating.fit import Fit, fit
+from rankjudge.readers.audit_labels import EXCLUDED
 
 SHARES = (0.1, 0.2, 0.5, 0.8)
 _TOO_FEW = "Rank correlation takes at least three judges with an Elo."
@@ -28,15 +30,21 @@ def rank_agreement(study: Study) -> pa.Table:
 def subsample_stability(study: Study, draws: int = 20, seed: int = 0) -> pa.Table:
     """Correlation with the full ranking on random shares of the rated pairs.
 
+    Documents are drawn whole, except under the paper's method.
     `low` and `high` span nine draws in ten.
     """
-    random, full, rows = np.random.default_rng(seed), _scores(study.fit), []
-    credit = study.credit[study.kept]
+    random, full, rows = np.random.default_rng(seed), _scores(study), []
+    rated = _rated(study)
+    credit = study.cautious_credit[rated]
+    groups = study.results.twins[study.rows] if study.method == "paper" else study.clusters
+    _, group, sizes = np.unique(groups[rated], return_inverse=True, return_counts=True)
     for share in SHARES:
-        if not (size := round(share * len(credit))):
+        if not round(share * len(credit)):
             continue
-        samples = (random.choice(credit, size, replace=False) for _ in range(draws))
-        found = [c for s in samples if (c := _correlation(full, _scores(fit(s, study.method))))]
+        samples = [_drawn(sizes, share, random)[group] for _ in range(draws)]
+        size = round(np.mean([sample.sum() for sample in samples]))
+        refits = (_first_group(fit(credit[sample], study.method)) for sample in samples)
+        found = [c for scores in refits if (c := _correlation(full, scores))]
         for statistic in ("spearman", "kendall") if found else ():
             values = [correlation[statistic] for correlation in found]
             low, high = np.percentile(values, [5, 95])
@@ -47,35 +55,50 @@ def subsample_stability(study: Study, draws: int = 20, seed: int = 0) -> pa.Tabl
     return table_of(rows, _TOO_FEW)
 
 
+def _drawn(sizes: Indices, share: float, random: np.random.Generator) -> Flags:
+    """Random groups that come as near as they can to this share of the pairs."""
+    order = random.permutation(len(sizes))
+    return np.asarray(
+        np.argsort(order) <= abs(sizes[order].cumsum() - share * sizes.sum()).argmin()
+    )
+
+
+def _rated(study: Study) -> Flags:
+    """The pairs that the ranking rests on, with those that only a failed call makes informative."""
+    fates = study.ratings.fates
+    unrated = np.any([fates[name] for name in ("trimmed", *EXCLUDED) if name in fates], axis=0)
+    return np.asarray(informative(study.cautious_credit) & ~unrated[study.rows])
+
+
 def _variants(study: Study) -> Iterator[tuple[str, Floats, Floats]]:
-    ours = _scores(study.fit)
+    ours, credit, kept = _scores(study), study.cautious_credit, _rated(study)
 
     def refit(pairs: Flags) -> Floats:
-        return _scores(fit(study.credit[pairs], study.method))
+        return _first_group(fit(credit[pairs], study.method))
 
+    table = study.results.table
     for criterion, column in CREDIT_COLUMNS.items():
-        if criterion != study.criterion and study.results.knows(column):
-            other = study.view(criterion=criterion)
-            if not np.array_equal(other.credit, study.credit, equal_nan=True):
-                yield f"Criterion: {criterion}", ours, _scores(other.fit)
+        same = table[column].equals(table[CREDIT_COLUMNS[study.ratings.criterion]])
+        if study.results.knows(column) and not same:
+            yield f"Criterion: {criterion}", ours, _scores(study.view(criterion=criterion))
     method = "paper" if study.method == "calibrated" else "calibrated"
-    yield f"Method: {method}", ours, _scores(study.view(method=method).fit)
+    yield f"Method: {method}", ours, _scores(study.view(method=method))
 
     rated = ~np.isnan(ours)
-    complete = study.kept & ~np.isnan(study.credit[:, rated]).any(axis=1)
+    complete = kept & ~np.isnan(credit[:, rated]).any(axis=1)
     if rated.any() and complete.any():
         scores = ours.copy()
-        scores[rated] = eip(study.credit[np.ix_(complete, rated)])[0]
+        scores[rated] = eip(credit[np.ix_(complete, rated)])[0]
         yield "EIP in place of Elo", ours, scores
     if (trimmed := study.ratings.fates["trimmed"][study.rows]).any():
-        yield "Without the cut", ours, refit(study.kept | trimmed)
+        yield "Without the cut", ours, refit(kept | trimmed)
     yield "Pairwise against pointwise", *_by_protocol(study, ours)
 
     if study.results.knows("generator"):
         generators, of_pair = study.of_pair("generator")
         # Against the others' pairs, since a part agrees with the whole that contains it.
         for index, name in enumerate(generators[: 1 if len(generators) == 2 else None]):
-            own, rest = (study.kept & part for part in (of_pair == index, of_pair != index))
+            own, rest = (kept & part for part in (of_pair == index, of_pair != index))
             if own.any() and rest.any():
                 yield f"Pairs by {name} against the rest", refit(own), refit(rest)
 
@@ -93,7 +116,11 @@ def _by_protocol(study: Study, elo: Floats) -> tuple[Floats, Floats]:
     return pairwise, pointwise
 
 
-def _scores(rated: Fit) -> Floats:
+def _scores(study: Study) -> Floats:
+    return _first_group(study.here.cautious_fit)
+
+
+def _first_group(rated: Fit) -> Floats:
     """Elo in the first group only, as other groups are on other scales."""
     first = np.isin(np.arange(len(rated.elo)), rated.groups[:1])
     return np.where(first, rated.elo, np.nan)

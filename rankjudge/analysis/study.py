@@ -1,6 +1,6 @@
 """What every analysis reads: matches under one choice of method, criterion and domain."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar, cast
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import Criterion
 from rankjudge.generation.cascade import merged_verification
-from rankjudge.leaderboard import Comparison, Ratings, Standing, rate
+from rankjudge.leaderboard import Ratings, Standing, rate
 from rankjudge.leaderboard.results import Results
 from rankjudge.rating.arrays import Flags, Floats, Indices
 from rankjudge.rating.fit import Fit, fit
@@ -38,7 +38,7 @@ class Study:
     labels: dict[str, str] = field(default_factory=dict)
     method: Method = "calibrated"
     trim: float | None = None
-    criterion: Criterion = "joint"
+    criterion: Criterion | None = None
     domain: str | None = None
     _shared: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
@@ -52,7 +52,7 @@ class Study:
     @cached_property
     def ratings(self) -> Ratings:
         """Over every domain."""
-        key = (self.method, self.trim, self.criterion)
+        key = (self.method, self.trim, self.results.criterion(self.criterion))
         ratings: Ratings | None = self._shared.get(key)
         if ratings is None or ratings.labels != self.labels:
             ratings = rate(
@@ -78,34 +78,45 @@ class Study:
     def credit(self) -> Floats:
         return self.ratings.credit[self.rows]
 
+    @cached_property
+    def cautious_credit(self) -> Floats:
+        """With failed calls counted as wrong, as they are in the ranking."""
+        asked = self.ratings.asked
+        return self.credit if asked is self.ratings.sheet else asked.dense()[self.rows].clip(0)
+
     @property
     def kept(self) -> Flags:
         return self.ratings.fates["kept"][self.rows]
 
     @cached_property
-    def fit(self) -> Fit:
-        whole = self.domain is None
-        return self.ratings.fit if whole else fit(self.credit[self.kept], self.method)
+    def here(self) -> Ratings:
+        """The ratings on this domain's pairs."""
+        if self.domain is None:
+            return self.ratings
+        pairs = np.zeros(len(self.results.pair_ids), bool)
+        pairs[self.rows] = True
+        return self.ratings.on(pairs)
 
     @property
     def board(self) -> tuple[Standing, ...]:
-        return self.ratings.judges if self.domain is None else self.ratings.domains[self.domain]
+        return self.ratings.judges if self.domain is None else self.here.judges
+
+    @property
+    def clusters(self) -> Indices:
+        """A number for each pair, shared by those that are not independent."""
+        clusters = self.results.clusters
+        return (np.arange(len(self.results.pair_ids)) if clusters is None else clusters)[self.rows]
+
+    def refit(self, pairs: Flags) -> Fit:
+        """The fit to some of this domain's pairs."""
+        clusters = None if self.results.clusters is None else self.clusters[pairs]
+        return fit(self.credit[pairs], self.method, clusters=clusters)
 
     @cached_property
     def ranked(self) -> dict[str, int]:
         """Each judge's column in the arrays, best judge first."""
         column = {judge: index for index, judge in enumerate(self.results.judges)}
         return {row.judge: column[row.judge] for row in self.board}
-
-    def compare(self, judge: str, other: str) -> Comparison:
-        """The test that `rank` makes, on this domain's pairs."""
-        return self._here.compare(judge, other)
-
-    @cached_property
-    def _here(self) -> Ratings:
-        kept = np.zeros(len(self.results.pair_ids), bool)
-        kept[self.rows] = self.kept
-        return replace(self.ratings, fates={"kept": kept}, fit=self.fit)
 
     def column_of(self, judge: str) -> int:
         if judge not in self.ranked:
@@ -128,8 +139,8 @@ class Study:
     def of_pair(self, column: str) -> tuple[list[str], Codes]:
         """A column that describes the pair, such as `label_type`, with one value for each."""
         self.require(column)
-        names, grid = self._coded(column)
-        return names, self.once(("pair", column), lambda: grid.max(axis=1))[self.rows]
+        found = self.once(("pair", column), lambda: self.results.of_pair(column))
+        return found.names, found.codes[self.rows]
 
     def of_judge(self, column: str) -> list[str | None]:
         names, grid = self._coded(column)
@@ -156,11 +167,12 @@ def open_study(
     *,
     method: Method = "calibrated",
     trim: float | None = None,
-    criterion: Criterion = "joint",
+    criterion: Criterion | None = None,
     labels: Any = None,
+    columns: Mapping[str, str] | None = None,
 ) -> Study:
     """A study of anything that `rate` accepts, with its sources' verification and audit labels."""
-    found, sources = read_with_sources(matches)
+    found, sources = read_with_sources(matches, columns)
     checks = [source.verification for source in sources if source.verification is not None]
     if len(checks) > 1:  # no analysis reads the documents' names, which a release may change
         checks = [merged_verification(checks, lambda _: "")]

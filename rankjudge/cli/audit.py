@@ -17,6 +17,7 @@ def audit(
         typer.Option(metavar="FILE.csv", help="Write every pair to a new sheet, for labelling."),
     ] = None,
     labels: options.Labels = None,
+    column: options.Columns = None,
     as_json: output.JsonFlag = False,
 ) -> None:
     """List the pairs most likely to be mislabelled, with the answer that strong judges prefer."""
@@ -28,7 +29,7 @@ def audit(
     sheet = sheet and sheet.expanduser()
     if sheet and (sheet.exists() or sheet.suffix.lower() != ".csv"):
         raise InputError(f"--sheet takes a .csv file that does not exist yet, unlike {sheet}.")
-    study = open_study(sources, labels=labels)
+    study = open_study(sources, labels=labels, columns=options.column_names(column))
     found = audit(study)
     if sheet:
         write_file(sheet, found.sheet())

@@ -13,7 +13,10 @@ if TYPE_CHECKING:
 
 def print_board(ratings: "Ratings", highlight: Collection[str] = ()) -> None:
     """The leaderboard and what is needed to read it. Judges in `highlight` get an arrow."""
+    balanced = any(row.balanced_accuracy is not None for row in ratings.judges)
     title = f"Judges by {ratings.criterion} correctness ({ratings.method} Elo)"
+    if balanced:
+        title = f"Judges by balanced accuracy ({ratings.criterion} correctness)"
     if all(row.judge in highlight for row in ratings.judges):
         highlight = ()
     _print_standings(title, ratings.judges, ratings.neighbours, highlight)
@@ -27,11 +30,15 @@ def print_board(ratings: "Ratings", highlight: Collection[str] = ()) -> None:
     if not any("alone" in row.flags for row in ratings.judges):
         pairs = counted(counts["pairs"], "pair")
         output.say(f"Elo rests on {counts['kept']:,} of {pairs}{detail}.")
-    if any(_against_accuracy(ratings, comparison) for comparison in ratings.neighbours):
+    if not balanced and any(
+        _against_accuracy(ratings, comparison) for comparison in ratings.neighbours
+    ):
         output.say("Accuracy counts every scored pair, so its order can differ from Elo's.")
     if ratings.neighbours:
+        unit = "" if ratings.results.clusters is None else ", clustered by document"
         output.say(
-            "± is a 95% interval. 'Beats next' is a paired test against the row below, at 5%."
+            f"± is a 95% interval{unit}. 'Beats next' is a paired test against the row below, on "
+            "all pairs that both were asked, at 5% over the whole board."
         )
     output.note(*ratings.notes)
 
@@ -69,9 +76,13 @@ def _print_standings(
         "Elo": lambda row: "-" if row.elo is None else f"{row.elo:.0f} ± {row.ci95:.0f}",
         "Beats next": lambda row: tests.get(row.judge, ""),
         "Accuracy": lambda row: "-" if row.accuracy is None else f"{row.accuracy:.1%}",
+        "Balanced": lambda row: _percent(row.balanced_accuracy),
+        "Both twins": lambda row: _percent(row.twin_accuracy),
         "Scored": lambda row: f"{row.scored:,}",
         "Coverage": lambda row: f"{min(row.coverage, 0.999):.1%}" if row.coverage < 1 else "",
         "Invalid": lambda row: f"{row.invalid:,}" if row.invalid else "",
+        "Truncated": lambda row: f"{row.truncated:,}" if row.truncated else "",
+        "Failed": lambda row: f"{row.failed:,}" if row.failed else "",
         "Score gap": lambda row: "" if row.score_gap is None else f"{row.score_gap:+.2f}",
         "Cost": lambda row: f"${row.cost_usd:,.4f}" if row.cost_usd else "",
     }
@@ -82,21 +93,28 @@ def _print_standings(
         cells = [[cell(row) for cell in shown.values()] for row in members]
         output.print_table(heading, list(shown), cells, left=(1,))
 
-    judges_by_reason: dict[str, list[str]] = {}
-    for row in rows:
-        if row.reason:
-            judges_by_reason.setdefault(row.reason, []).append(row.judge)
-    for reason, judges in judges_by_reason.items():
-        output.say(f"{', '.join(judges)}: {reason}")
+    from rankjudge.leaderboard.standings import REASONS
+
+    for flag, reason in REASONS.items():
+        if judges := [row.judge for row in rows if flag in row.flags]:
+            output.say(f"{', '.join(judges)}: {reason}")
+
+
+def _percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.1%}"
 
 
 def _against_accuracy(ratings: "Ratings", comparison: "Comparison") -> bool:
     upper, lower = ratings[comparison.judge], ratings[comparison.other]
+    if upper.failed or lower.failed:
+        return False
     lead = (upper.accuracy or 0) - (lower.accuracy or 0)
     return lead != 0 if upper.rank == lower.rank else lead <= 0
 
 
 def _describe(comparison: "Comparison") -> str:
-    chance = comparison.p_value or 0
+    if (chance := comparison.p_value) is None:
+        return "no shared pair"
     figure = "p<0.001" if chance < 0.001 else f"p={chance:.3f}"
-    return f"{'yes' if comparison.significant else 'no'}, {figure}"
+    ahead = "yes" if (comparison.lead or 0) > 0 else "loses"
+    return f"{ahead if comparison.significant else 'no'}, {figure}"

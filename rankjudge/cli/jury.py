@@ -13,8 +13,9 @@ def jury(
         float | None, typer.Option(min=0, metavar="USD", help="For all the members together.")
     ] = None,
     max_size: Annotated[int, typer.Option(min=1, help="The most members.")] = 5,
-    criterion: options.Criterion = "joint",
+    criterion: options.Criterion = None,
     seed: options.Seed = 0,
+    column: options.Columns = None,
     as_json: output.JsonFlag = False,
 ) -> None:
     """Find the best jury in recorded matches, and score it on pairs that did not choose it."""
@@ -27,6 +28,7 @@ def jury(
         max_size=max_size,
         criterion=criterion,
         seed=seed,
+        columns=options.column_names(column),
     )
     if as_json:
         output.print_json(result.to_dict())
@@ -42,7 +44,7 @@ def jury(
             for kind, choice in (("Best jury", result.jury), ("Best judge", result.single))
         ]
         header = ("", "Members", "Cost per pair", "Where chosen", "Held out (95% interval)")
-        output.print_table(f"Accuracy by {criterion} correctness", header, rows, left=(0, 1))
+        output.print_table(f"Accuracy by {result.criterion} correctness", header, rows, left=(0, 1))
         output.say(
             f"{result.juries_tried:,} juries of {result.candidates} judges were tried on "
             f"{result.choosing_pairs:,} pairs; {result.held_out_pairs:,} were held out, "

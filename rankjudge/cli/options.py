@@ -43,8 +43,12 @@ Trim = Annotated[
     ),
 ]
 Criterion = Annotated[
-    Literal["joint", "verdict-round", "verdict"],
-    typer.Option(help="What a judge must get right; 'joint' is verdict, round and type."),
+    Literal["joint", "verdict-round", "verdict"] | None,
+    typer.Option(
+        help="What a judge must get right; 'joint' is verdict, round and type. "
+        "By default, the strictest that all the judges answer.",
+        show_default=False,
+    ),
 ]
 Part = Annotated[
     Literal["tune", "holdout"] | None,

@@ -11,17 +11,25 @@ def rank(
     sources: options.Sources,
     method: options.Method = "calibrated",
     trim: options.Trim = None,
-    criterion: options.Criterion = "joint",
+    criterion: options.Criterion = None,
     labels: options.Labels = None,
     domains: Annotated[bool, typer.Option("--domains", help="Add a table per domain.")] = False,
     eip: Annotated[bool, typer.Option("--eip", help="Add the EIP cross-check.")] = False,
+    column: options.Columns = None,
     as_json: output.JsonFlag = False,
 ) -> None:
     """Rank judges by Bradley-Terry Elo, with 95% intervals."""
     startup.for_analysis()
     from rankjudge.leaderboard import rate
 
-    ratings = rate(sources, method=method, trim=trim, criterion=criterion, labels=labels)
+    ratings = rate(
+        sources,
+        method=method,
+        trim=trim,
+        criterion=criterion,
+        labels=labels,
+        columns=options.column_names(column),
+    )
     if as_json:
         output.print_json(ratings.to_dict())
         return

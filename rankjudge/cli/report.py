@@ -14,8 +14,9 @@ def report(
     title: Annotated[str, typer.Option(help="The page's heading.")] = "Judge leaderboard",
     method: options.Method = "calibrated",
     trim: options.Trim = None,
-    criterion: options.Criterion = "joint",
+    criterion: options.Criterion = None,
     labels: options.Labels = None,
+    column: options.Columns = None,
     as_json: output.JsonFlag = False,
 ) -> None:
     """Write the leaderboard and every chart into one HTML file that opens offline."""
@@ -23,7 +24,14 @@ def report(
     from rankjudge.analysis import open_study
     from rankjudge.analysis.report import write_report
 
-    study = open_study(sources, method=method, trim=trim, criterion=criterion, labels=labels)
+    study = open_study(
+        sources,
+        method=method,
+        trim=trim,
+        criterion=criterion,
+        labels=labels,
+        columns=options.column_names(column),
+    )
     absent = write_report(study, out, title=title)
     if as_json:
         output.print_json({"out": str(out), "absent": absent, "notes": study.ratings.notes})

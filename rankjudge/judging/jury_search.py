@@ -1,10 +1,12 @@
 """The best jury among recorded judges: chosen on half of the pairs, and scored on the others."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from itertools import combinations
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -15,9 +17,9 @@ from rankjudge.judging.jury import PREFIX
 from rankjudge.judging.jury_replay import Court, recorded_ballots
 from rankjudge.leaderboard.results import Results
 from rankjudge.rating.arrays import Flags, Floats, Indices
-from rankjudge.rating.estimates import Estimate, paired, share
+from rankjudge.rating.estimates import Estimate, few_documents, paired, share
 from rankjudge.readers.audit_labels import EXCLUDED
-from rankjudge.readers.matches import read_with_sources
+from rankjudge.readers.matches import read_matches
 
 LEAST_COVERAGE = 0.9
 _MOST_CANDIDATES = 72  # every jury of up to three of these is tried
@@ -56,8 +58,9 @@ def best_jury(
     *,
     max_cost_per_pair: float | None = None,
     max_size: int = 5,
-    criterion: Criterion = "joint",
+    criterion: Criterion | None = None,
     seed: int = 0,
+    columns: Mapping[str, str] | None = None,
 ) -> JuryResult:
     """Search `matches` (anything that `rate` accepts) for the most accurate jury within the limits.
 
@@ -65,25 +68,19 @@ def best_jury(
     """
     if max_size < 1 or not (max_cost_per_pair or 0) >= 0:
         raise InputError("--max-size must be at least 1, and --max-cost-per-pair 0 or more.")
-    if criterion not in CREDIT_COLUMNS:
-        raise InputError(f"criterion must be one of {', '.join(CREDIT_COLUMNS)}.")
-    found, sources = read_with_sources(matches)
-    results = Results(found)
+    results = Results(read_matches(matches, columns))
     if not results.knows("verdict"):
         raise InputError("A jury needs each judge's verdict, and these matches do not record it.")
-    if not results.knows(column := CREDIT_COLUMNS[criterion]):
-        raise InputError(f"No match is scored under '{criterion}'; try --criterion verdict.")
+    column = CREDIT_COLUMNS[criterion := results.criterion(criterion)]
 
     scored, audit = ~np.isnan(results.credit(column)), results.matches.labels()
     sound = np.array([audit.get(pair) not in EXCLUDED for pair in results.pair_ids])
     usable = sound & scored.any(axis=1)
-    documents = {
-        pair.item_id: pair.document_id or pair.context
-        for source in sources
-        if source.has_pairs
-        for pair in source.pairs
-    }
-    groups = np.array([digest([seed, documents.get(pair) or pair]) for pair in results.pair_ids])
+    named = results.of_pair("document_id")
+    first = np.unique(results.documents, return_index=True)[1]
+    names = [named.names[code] if code >= 0 else None for code in named.codes[first]]
+    keys = [name or results.pair_ids[pair] for name, pair in zip(names, first, strict=True)]
+    groups = np.array([digest([seed, key]) for key in keys])[results.documents]
     choosing = usable & np.isin(groups, _half(groups[usable]))
     held_out = usable & ~choosing
 
@@ -105,24 +102,39 @@ def best_jury(
     jury, tried = _search(chooser, cost[judges], limit, seats)
     single = np.zeros(1, np.intp)
 
+    # A failed call counts against the judge or jury that made it, and in favour of no other.
+    failed = results.grid(pa.chunked_array([results.has_status("error")])) == 1
+    asked, clusters = (scored | failed)[held_out], groups[held_out]
+
+    def examined(members: Indices) -> Floats:
+        met = asked[:, judges[members]].all(axis=1)
+        return np.where(met, examiner.credit(members[None])[0], np.nan)
+
     def choice(members: Indices) -> Choice:
-        spend = float(cost[judges[members]].sum())
+        spend, earned = float(cost[judges[members]].sum()), examined(members)
+        met = ~np.isnan(earned)
         return Choice(
             tuple(results.judges[judge] for judge in judges[members]),
             None if np.isnan(spend) else spend,
             float(chooser.accuracy(members[None])[0]),
-            share(examiner.credit(members[None])[0], groups[held_out]),
+            share(earned[met], clusters[met]),
         )
 
-    lead = examiner.credit(jury[None])[0] - examiner.credit(single[None])[0]
+    lead = examined(jury) - examined(single)
+    fair = ~np.isnan(lead) & scored[held_out, judges[0]]
+    if not fair.any():
+        raise InputError("The judges that were chosen share no held-out pair; judge more pairs.")
+    gain = paired(lead[fair], clusters[fair]) if len(jury) > 1 else Estimate(0, 0, 0)
+    if any(names) and (caveat := few_documents(len(set(clusters)))):
+        notes.append(f"Held out: {caveat[0].lower()}{caveat[1:]}")
     return JuryResult(
         choice(jury),
         choice(single),
-        paired(lead, groups[held_out]) if len(jury) > 1 else Estimate(0, 0, 0),
+        gain,
         criterion,
         int(choosing.sum()),
         int(held_out.sum()),
-        "document" if any(map(documents.get, results.pair_ids)) else "pair",
+        "document" if any(names) else "pair",
         len(judges),
         tried,
         (*notes, *left_out),

@@ -1,5 +1,7 @@
 """Rating the judges in a matches table, and placing new judges on a panel's scale."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
@@ -23,8 +25,9 @@ def rate(
     *,
     method: Method = "calibrated",
     trim: float | None = None,
-    criterion: Criterion = "joint",
+    criterion: Criterion | None = None,
     labels: Any = None,
+    columns: Mapping[str, str] | None = None,
 ) -> Ratings:
     """Rank judges by Bradley-Terry Elo, with 95% intervals.
 
@@ -32,21 +35,17 @@ def rate(
     sources. `trim` is the share of hardest pairs to leave out. It defaults to a release's own
     setting, to 0 for a source that is already cut, and otherwise to 0.05. Pairs that are audited
     as ambiguous or noise leave before that cut; `labels` replaces the sources' own audit labels.
+    The default `criterion` is the strictest that all the judges answer. `columns` maps our
+    names for columns to the table's own.
     """
-    _check_choice("method", method, get_args(Method))
-    _check_choice("criterion", criterion, get_args(Criterion))
-    source = read_matches(matches)
+    if method not in get_args(Method):
+        raise InputError(f"method must be one of {', '.join(get_args(Method))}, not {method!r}.")
+    source = read_matches(matches, columns)
     if trim is None:
         trim = source.rating.get("trim", 0 if source.already_cut else DEFAULT_TRIM)
     check_trim(trim)
     results = Results(source)
-    if not results.knows(CREDIT_COLUMNS[criterion]):
-        usable = [name for name, column in CREDIT_COLUMNS.items() if results.knows(column)]
-        advice = f"They can be rated by: {', '.join(usable)}." if usable else "Judge them again."
-        raise InputError(
-            f"No match is scored under the criterion '{criterion}' "
-            f"(the column '{CREDIT_COLUMNS[criterion]}' is missing or empty). {advice}"
-        )
+    criterion = results.criterion(criterion)
     credit = results.credit_sheet(CREDIT_COLUMNS[criterion])
     audit, notes = chosen_labels(labels, source.labels, results.pair_ids)
     audited = _audited_out(audit, results.pair_ids)
@@ -55,9 +54,11 @@ def rate(
         remaining = remaining.only(~pairs)
     trimmed, strength = hardest(remaining, results.pair_ids, trim, method)
     fate = fates(credit, trimmed, **audited)
-    rated = fit(credit.only(fate["kept"]), method, start=strength)
+    rated = fit(credit.only(fate["kept"]), method, start=strength, clusters=results.clusters)
+    asked = results.asked_sheet(CREDIT_COLUMNS[criterion]) or credit
+    notes = [*source.notes, *notes]
     return Ratings(
-        method, float(trim), criterion, (*source.notes, *notes), results, credit, fate, rated, audit
+        method, float(trim), criterion, tuple(notes), results, credit, asked, fate, rated, audit
     )
 
 
@@ -67,7 +68,7 @@ def place(
     *,
     method: Method = "calibrated",
     trim: float | None = None,
-    criterion: Criterion = "joint",
+    criterion: Criterion | None = None,
     labels: Any = None,
 ) -> Ratings:
     """Rate new judges together with a panel, on the scale that the panel has by itself.
@@ -75,12 +76,12 @@ def place(
     The pairs that the panel's curation trimmed or its audit rejected stay out, and the panel
     keeps its mean Elo.
     """
-    before = rate(panel, method=method, trim=trim, criterion=criterion, labels=labels)
-    source = read_matches(newcomers)
-    if clash := set(before.results.judges) & set(source.judges.names):
+    members, source = read_matches(panel), read_matches(newcomers)
+    if clash := set(members.judges.names) & set(source.judges.names):
         raise InputError(f"The panel already has judges named: {', '.join(sorted(clash))}.")
-
-    results = Results(read_matches([before.results.matches, source]))
+    results = Results(read_matches([members, source]))
+    criterion = results.criterion(criterion)
+    before = rate(members, method=method, trim=trim, criterion=criterion, labels=labels)
     credit = results.credit_sheet(CREDIT_COLUMNS[criterion])
     cut = {before.results.pair_ids[pair] for pair in np.flatnonzero(before.fates["trimmed"])}
     audited = _audited_out(before.labels, results.pair_ids)
@@ -93,10 +94,15 @@ def place(
     stands_for[positions] = positions
     distinct, stands_for = np.unique(stands_for, return_inverse=True)
     scale = [(stands_for[positions[judges]], mean) for judges, mean in before.fit.scale]
-    rated = fit(credit.among(distinct).only(fate["kept"]), method, scale).repeated(stands_for)
-    notes = before.notes + source.notes
-    return Ratings(
-        method, before.trim, criterion, notes, results, credit, fate, rated, before.labels
+    rated = fit(credit.among(distinct).only(fate["kept"]), method, scale, None, results.clusters)
+    return replace(
+        before,
+        source_notes=before.source_notes + source.notes,
+        results=results,
+        sheet=credit,
+        asked=results.asked_sheet(CREDIT_COLUMNS[criterion]) or credit,
+        fates=fate,
+        fit=rated.repeated(stands_for),
     )
 
 
@@ -110,8 +116,3 @@ def _audited_out(labels: dict[str, str], pair_ids: list[str]) -> dict[str, Flags
 def check_trim(trim: object) -> None:
     if not isinstance(trim, int | float) or not 0 <= trim < 1:
         raise InputError(f"trim must be a share from 0 to below 1, such as 0.05, not {trim!r}.")
-
-
-def _check_choice(setting: str, value: str, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise InputError(f"{setting} must be one of {', '.join(choices)}, not {value!r}.")

@@ -1,7 +1,7 @@
 """The result of rating: a leaderboard, and the views of it that are worked out on demand."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -11,15 +11,18 @@ import numpy as np
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import CREDIT_COLUMNS, Criterion
 from rankjudge.core.text import plain_name
+from rankjudge.leaderboard.comparisons import Comparison, Contenders, contenders, fair_lead
 from rankjudge.leaderboard.results import Results
-from rankjudge.leaderboard.standings import Comparison, Standing, standings
+from rankjudge.leaderboard.standings import Standing, standings
 from rankjudge.leaderboard.tallies import Tally, tally
-from rankjudge.rating.arrays import Flags, Floats
+from rankjudge.rating.arrays import Flags, Floats, Indices
 from rankjudge.rating.eip import eip
+from rankjudge.rating.estimates import few_documents, holm
 from rankjudge.rating.fit import Fit, fit, pair_elo
-from rankjudge.rating.intervals import Z95, p_value
+from rankjudge.rating.intervals import LEVEL
 from rankjudge.rating.likelihood import Method
 from rankjudge.rating.sheet import Sheet
+from rankjudge.readers.audit_labels import EXCLUDED
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,12 +35,14 @@ class Ratings:
     method: Method
     trim: float
     criterion: Criterion
-    notes: tuple[str, ...]
+    source_notes: tuple[str, ...]
     results: Results
     sheet: Sheet  # the credit, in the order of `results`
+    asked: Sheet  # the same with `FAILED` where the service failed; `sheet` itself if it never did
     fates: dict[str, Flags]  # what curation did with each pair
     fit: Fit
     labels: dict[str, str]  # audit labels, by pair id
+    within: Flags | None = None  # the pairs that the board is about, if not all of them
 
     @cached_property
     def credit(self) -> Floats:
@@ -47,36 +52,82 @@ class Ratings:
     @cached_property
     def judges(self) -> tuple[Standing, ...]:
         """The leaderboard, best first."""
-        (tallies,) = self._tally([np.ones(self.sheet.pairs, dtype=bool)])
-        return standings(self.results.judges, self.fit, tallies)
+        (tallies,) = self._tally([self._pairs])
+        return standings(self.results.judges, self.fit, self.cautious_fit, tallies)
 
     def __getitem__(self, judge: str) -> Standing:
         return self._rows[self.results.judges[self._position(judge)]]
 
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """What reading the sources found, and what intervals over very few documents mean."""
+        if not self.results.knows("document_id"):
+            return self.source_notes
+        caveat = few_documents(np.count_nonzero(np.bincount(self.results.documents[self._pairs])))
+        return (*self.source_notes, caveat) if caveat else self.source_notes
+
+    @cached_property
+    def cautious_fit(self) -> Fit:
+        """The fit with failed calls counted as wrong, on the scale of the judges that have none."""
+        if self.asked is self.sheet:
+            return self.fit
+        credit = self._cautious_sheet.only(self._sound & ~self.fates["trimmed"])
+        spared = self.asked.totals()[1] == self.sheet.totals()[1]
+        anchors = [own[spared[own]] if spared[own].any() else own for own, _ in self.fit.scale]
+        scale = [(judges, float(self.fit.elo[judges].mean())) for judges in anchors]
+        return fit(credit, self.method, scale, clusters=self.results.clusters)
+
+    def shared(self, judge: str, other: str) -> tuple[Indices, Floats, Floats]:
+        """The pairs that both were asked and no audit rejected, and each one's part of `asked`."""
+        pairs, one, another = self.asked.shared(self._position(judge), self._position(other))
+        sound = self._sound[pairs]
+        return pairs[sound], one[sound], another[sound]
+
     def compare(self, judge: str, other: str) -> Comparison:
         """Whether two judges differ. Overlapping intervals do not answer this; pairing does."""
-        first, second = self._position(judge), self._position(other)
-        difference, error = self.fit.difference(first, second)
-        if math.isnan(error):
-            return Comparison(judge, other, reason="No rated pairs link these judges.")
-        chance = p_value(difference, error)
-        if first in self.fit.separated or second in self.fit.separated:
-            # A gap with no finite estimate has a huge error, which would call 7-0 level.
-            both = self.sheet.among(np.unique([first, second])).dense()[self.fates["kept"]]
-            lead = (both[:, 0] - both[:, -1]) * np.sign(second - first)
-            wins, losses = int((lead > 0).sum()), int((lead < 0).sum())
-            if not (losses if difference > 0 else wins):
-                chance = min(chance, 2 * 0.5 ** (wins + losses))
-        return Comparison(judge, other, difference, Z95 * error, chance, chance < 0.05)
+        gap, margin = self.cautious_fit.difference(self._position(judge), self._position(other))
+        pairs, one, another = self.shared(judge, other)
+        found = Comparison(judge, other)
+        if not math.isnan(margin):
+            found = Comparison(judge, other, gap, margin)
+        elif len(pairs) and np.array_equal(one.clip(0), another.clip(0)):
+            found = Comparison(judge, other, 0.0)
+        if not len(pairs):
+            return replace(found, reason="These judges were asked no pair in common.")
+        test = fair_lead(self.results, pairs, one, another)
+        return replace(
+            found,
+            p_value=test.p_value,
+            significant=test.significant,
+            lead=test.value,
+            lead_interval=(test.low, test.high),
+            pairs=len(pairs),
+        )
 
     @cached_property
     def neighbours(self) -> tuple[Comparison, ...]:
-        """Each judge against the next one down in its group."""
-        return tuple(
+        """Each judge against the next one down in its group, by Holm's test over all of them."""
+        tests = [
             self.compare(upper.judge, lower.judge)
             for upper, lower in pairwise(self.judges)
             if upper.group is not None and upper.group == lower.group
+        ]
+        chances = holm([1 if test.p_value is None else test.p_value for test in tests]).tolist()
+        return tuple(
+            replace(test, p_value=chance, significant=chance < LEVEL) if test.pairs else test
+            for test, chance in zip(tests, chances, strict=True)
         )
+
+    @cached_property
+    def contenders(self) -> Contenders:
+        """The best judge, those not shown to be worse, and those shown to be as good."""
+        return contenders(self, self.judges)
+
+    def on(self, pairs: Flags) -> "Ratings":
+        """The board of some of the pairs, refitted after the one global cut."""
+        rated = self.sheet.only(pairs & self.fates["kept"])
+        refit = fit(rated, self.method, clusters=self.results.clusters)
+        return replace(self, fit=refit, within=pairs)
 
     @property
     def curation(self) -> dict[str, int]:
@@ -112,26 +163,28 @@ class Ratings:
     @cached_property
     def domains(self) -> dict[str, tuple[Standing, ...]]:
         """A leaderboard for each domain, refitted on its pairs after the one global cut."""
-        domains, kept = self.results.domains, self.fates["kept"]
+        domains = self.results.domains
         if len(domains) == 1:
             return dict.fromkeys(domains, self.judges)
-        parts = [np.bincount(pairs, minlength=len(kept)) > 0 for pairs in domains.values()]
-        boards = {}
-        for name, pairs, figures in zip(domains, parts, self._tally(parts), strict=True):
-            refit = fit(self.sheet.only(pairs & kept), self.method)
-            boards[name] = standings(self.results.judges, refit, figures)
-        return boards
+        parts = [np.bincount(pairs, minlength=self.sheet.pairs) > 0 for pairs in domains.values()]
+        return {
+            name: standings(self.results.judges, part.fit, part.cautious_fit, figures)
+            for name, part, figures in zip(
+                domains, map(self.on, parts), self._tally(parts), strict=True
+            )
+        }
 
     @cached_property
     def eip(self) -> dict[str, Any]:
-        """EIP scores from 0 to 100, best first, over the rated pairs that every judge scored."""
-        judges = np.flatnonzero(self.sheet.totals()[1])
-        complete = self.sheet.where(lambda rows: (~np.isnan(rows)).sum(axis=1) == len(judges))
+        """EIP scores from 0 to 100, best first, over the rated pairs that every judge was asked."""
+        credit = self._cautious_sheet
+        judges = np.flatnonzero(credit.totals()[1])
+        complete = credit.where(lambda rows: (~np.isnan(rows)).sum(axis=1) == len(judges))
         pairs = self.fates["kept"] & complete
         if not pairs.any():
             reason = "EIP needs rated pairs on which every judge was scored, and there are none."
             return {"judges": None, "pairs_used": 0, "reason": reason}
-        (block,) = self.sheet.only(pairs).among(judges).blocks
+        (block,) = credit.only(pairs).among(judges).blocks
         scores, _ = eip(block.values)
         ranked = [
             {"judge": self.results.judges[judges[index]], "eip": float(scores[index])}
@@ -178,7 +231,20 @@ class Ratings:
 
     def _tally(self, parts: list[Flags]) -> list[list[Tally]]:
         column = CREDIT_COLUMNS[self.criterion]
-        return tally(self.results, self.sheet, column, self.fates["kept"], parts)
+        return tally(self.results, column, self.sheet, self.asked, self.fates["kept"], parts)
+
+    @property
+    def _cautious_sheet(self) -> Sheet:
+        return self.sheet if self.asked is self.sheet else self.asked.map(lambda rows: rows.clip(0))
+
+    @cached_property
+    def _pairs(self) -> Flags:
+        return np.ones(self.sheet.pairs, bool) if self.within is None else self.within
+
+    @cached_property
+    def _sound(self) -> Flags:
+        rejected = [self.fates[label] for label in EXCLUDED if label in self.fates]
+        return self._pairs & ~np.any(rejected, axis=0)
 
     @cached_property
     def _rows(self) -> dict[str, Standing]:

@@ -5,12 +5,18 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from rankjudge.core.records import DEFAULT_DOMAIN
-from rankjudge.rating.arrays import Floats, Indices
+from rankjudge.core.columns import is_true
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import CREDIT_COLUMNS, DEFAULT_DOMAIN, Criterion
+from rankjudge.rating.arrays import Flags, Floats, Indices
 from rankjudge.rating.sheet import Layout, Sheet
-from rankjudge.readers.cells import coded
+from rankjudge.readers.cells import Coded, coded
 from rankjudge.readers.matchset import MatchSet
+
+FAILED = -1.0  # in place of credit, where the service failed
+_NO_CREDIT = "Judges are ranked on labelled items, by calls that did not fail."
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +49,49 @@ class Results:
         """One number for each row of the table, as pairs by judges."""
         return self.layout.sheet(np.asarray(values.cast(pa.float64(), safe=False)))
 
+    def criterion(self, chosen: Criterion | None = None) -> Criterion:
+        """The `chosen` one if it can be used, or else the strictest that all the judges answer."""
+        usable = [name for name, column in CREDIT_COLUMNS.items() if self.knows(column)]
+        if chosen and chosen not in CREDIT_COLUMNS:
+            raise InputError(
+                f"criterion must be one of {', '.join(CREDIT_COLUMNS)}, not {chosen!r}."
+            )
+        if not usable or (chosen and chosen not in usable):
+            name = chosen or "joint"
+            advice = f"They can be rated by: {', '.join(usable)}." if usable else _NO_CREDIT
+            raise InputError(
+                f"No match is scored under the criterion '{name}' "
+                f"(the column '{CREDIT_COLUMNS[name]}' is missing or empty). {advice}"
+            )
+        if chosen:
+            return chosen
+        diagnosed = any(map(self.knows, ("label_round", "label_type")))
+        if not diagnosed and self.table["correct"].equals(self.table["correct_verdict"]):
+            return "verdict"  # the labels ask for no more
+        return min(usable, key=lambda name: self.table[CREDIT_COLUMNS[name]].null_count)
+
+    def has_status(self, status: str) -> Flags:
+        """The matches that have this status in either order."""
+        found = np.zeros(self.table.num_rows, bool)
+        for column in filter(self.knows, ("status", "status_swapped")):
+            found |= is_true(pc.equal(self.table[column], status))
+        return found
+
     def credit_sheet(self, column: str) -> Sheet:
-        credit = self.sheet(self.table[column])
-        for block in credit.blocks:
-            # Rounding error in someone's mean, such as 0.9999999, is not an upset.
-            values = block.values
-            values[(values < 1e-6) & (values > 0)] = 0
-            values[(values > 1 - 1e-6) & (values < 1)] = 1
+        return self.layout.sheet(self._credit(column))
+
+    def asked_sheet(self, column: str) -> Sheet | None:
+        """The credit with `FAILED` for each failed call; None if no scored judge has one."""
+        if not (failed := self.has_status("error")).any():
+            return None
+        credit, judge = self._credit(column), self.matches.judges.codes
+        failed &= np.isnan(credit) & (np.bincount(judge, ~np.isnan(credit)) > 0)[judge]
+        return self.layout.sheet(np.where(failed, FAILED, credit)) if failed.any() else None
+
+    def _credit(self, column: str) -> Floats:
+        credit = np.asarray(self.table[column], float).copy()
+        # Rounding error in someone's mean, such as 0.9999999, is not an upset.
+        credit[credit < 1e-6], credit[credit > 1 - 1e-6] = 0, 1
         return credit
 
     def grid(self, values: pa.ChunkedArray) -> Floats:
@@ -59,13 +101,67 @@ class Results:
     def credit(self, column: str) -> Floats:
         return self.credit_sheet(column).dense()
 
+    def of_pair(self, column: str) -> Coded:
+        """A column that describes the pair, with one value for each."""
+        values, rows = self.table[column], np.zeros(len(self.pair_ids), np.intp)
+        pair, known = self.matches.pairs.codes, np.arange(len(values))
+        rows[pair] = known
+        if values.null_count:
+            known = known[is_true(values.is_valid())]
+            rows[pair[known]] = known
+        return coded(values.take(rows))
+
     @cached_property
     def domains(self) -> dict[str, Indices]:
         """The positions of each domain's pairs."""
         if not self.knows("domain"):
             return {DEFAULT_DOMAIN: np.arange(len(self.pair_ids))}
-        column = coded(self.table["domain"])
-        of_pair = np.empty(len(self.pair_ids), dtype=np.intp)
-        of_pair[self.matches.pairs.codes] = column.codes
-        parts = np.split(np.argsort(of_pair, kind="stable"), np.cumsum(np.bincount(of_pair))[:-1])
-        return dict(zip(column.names, parts, strict=True))
+        domain = self.of_pair("domain")
+        ends = np.cumsum(np.bincount(domain.codes))[:-1]
+        parts = np.split(np.argsort(domain.codes, kind="stable"), ends)
+        return dict(zip(domain.names, parts, strict=True))
+
+    @cached_property
+    def twins(self) -> Indices:
+        """A number for each pair, which only its twin shares."""
+        return self._groups("twin_id")
+
+    @cached_property
+    def documents(self) -> Indices:
+        """A number for each pair's document. Twins share one, whatever their ids say."""
+        document = self._groups("document_id")
+        while self.knows("twin_id"):
+            lowest = _lowest_in(document, _lowest_in(self.twins, document))
+            if (lowest == document).all():
+                break
+            document = lowest
+        return np.unique(document, return_inverse=True)[1] if self.knows("twin_id") else document
+
+    @cached_property
+    def clusters(self) -> Indices | None:
+        """What intervals and tests take as independent; None if that is each pair."""
+        if not self.knows("document_id") and not self.knows("twin_id"):
+            return None
+        clusters = self.documents if self.documents.any() else self.twins
+        return clusters if clusters.max() + 1 < len(clusters) else None
+
+    @cached_property
+    def passes(self) -> Flags | None:
+        """Each item's label, if the labelled items are singles of which some pass and some fail."""
+        if not self.knows("label_passed") or self.knows("label_verdict"):
+            return None
+        label = self.of_pair("label_passed")
+        return np.asarray(label.codes == 1) if len(label.names) == 2 else None
+
+    def _groups(self, column: str) -> Indices:
+        if not self.knows(column):
+            return np.arange(len(self.pair_ids))
+        found = self.of_pair(column)
+        unknown = found.codes < 0
+        return np.where(unknown, len(found.names) + np.cumsum(unknown) - 1, found.codes)
+
+
+def _lowest_in(group: Indices, values: Indices) -> Indices:
+    lowest = np.full(len(group), len(group))
+    np.minimum.at(lowest, group, values)
+    return lowest[group]

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from rankjudge.leaderboard.tallies import Tally
 from rankjudge.rating.fit import Fit
 
+_ENOUGH_PAIRS = 100
 _HALF_A_MATCH = "so its Elo assumes half an upset"
 REASONS = {
     "unscored": "None of its matches was scored under this criterion.",
@@ -16,6 +19,11 @@ REASONS = {
     "winless": f"It won no rated pair against another judge, {_HALF_A_MATCH}.",
     "separated": f"Its results against some judges all go one way, {_HALF_A_MATCH}.",
     "disconnected": "No rated pair links the groups, so Elo and rank hold inside its group only.",
+    "few_pairs": "It was asked too few of the pairs for its rank to mean much.",
+    "failed_calls": "The service failed on some calls. Its Elo and accuracy leave them out, and "
+    "its rank counts them as wrong; the same `rankjudge judge` command asks them again.",
+    "truncated": "Truncated matches count as wrong. Raise its `max_tokens` if replies were cut, or "
+    "give it a longer context if prompts did not fit, and run `rankjudge judge` again.",
 }
 
 
@@ -24,7 +32,7 @@ class Standing:
     """One judge's row. What is unknown is None; `reason` explains `flags` and a missing Elo."""
 
     judge: str
-    rank: int | None  # inside its group; equal Elo shares a rank
+    rank: int | None  # inside its group, by `cautious_elo`, or on singles by balanced accuracy
     elo: float | None
     ci95: float | None  # half-width
     accuracy: float | None  # over all scored pairs
@@ -36,8 +44,14 @@ class Standing:
     group: int | None
     flags: tuple[str, ...]
     reason: str | None
+    cautious_elo: float | None = None  # with every failed call counted as wrong
+    failed: int = 0  # calls that the service failed, which are not scored
     invalid: int | None = None
     invalid_rate: float | None = None
+    truncated: int | None = None  # cut replies and prompts that did not fit, which count as wrong
+    truncated_rate: float | None = None
+    balanced_accuracy: float | None = None  # singles: the mean over those that pass and that fail
+    twin_accuracy: float | None = None  # the share of twins with both right
     joint_accuracy: float | None = None
     verdict_round_accuracy: float | None = None
     verdict_accuracy: float | None = None
@@ -50,45 +64,47 @@ class Standing:
     mean_completion_tokens: float | None = None
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """`judge` minus `other` in Elo, paired on the pairs; None where they are not comparable."""
+def standings(
+    judges: Sequence[str], fit: Fit, cautious: Fit, tallies: Sequence[Tally]
+) -> tuple[Standing, ...]:
+    """Best first, group by group, and then the judges without an Elo by accuracy.
 
-    judge: str
-    other: str
-    difference: float | None = None
-    ci95: float | None = None
-    p_value: float | None = None
-    significant: bool = False  # two-sided, at 5%, for this comparison by itself
-    reason: str | None = None
-
-
-def standings(judges: Sequence[str], fit: Fit, tallies: Sequence[Tally]) -> tuple[Standing, ...]:
-    """Best first, group by group, and then the judges without an Elo by accuracy."""
+    `cautious` is the fit with failed calls counted as wrong, as they are in each tally's `merit`.
+    """
     group_of = {int(judge): n for n, group in enumerate(fit.groups, 1) for judge in group}
     alone = sum(tally["scored"] > 0 for tally in tallies) == 1
-    ci95 = fit.ci95
-    rows = []
+    asked = [tally["scored"] + tally["failed"] for tally in tallies]
+    enough = min(max(asked) / 2, _ENOUGH_PAIRS)
+    merit = np.array([tally["merit"] for tally in tallies]).round(12)
+    if not any(tally.get("balanced_accuracy") is not None for tally in tallies):
+        merit = np.where(np.isnan(fit.elo), merit, cautious.elo)
+    ci95, rows = fit.ci95, []
     for index, (judge, tally) in enumerate(zip(judges, tallies, strict=True)):
         rating: dict[str, Any] = dict.fromkeys(("rank", "elo", "ci95", "group"))
         flags: list[str] = []
         if group := group_of.get(index):
-            elo = float(fit.elo[index])
-            rank = 1 + int((fit.elo[fit.groups[group - 1]] > elo).sum())
-            rating.update(rank=rank, elo=elo, ci95=float(ci95[index]), group=group)
+            rating.update(
+                rank=1 + int((merit[fit.groups[group - 1]] > merit[index]).sum()),
+                elo=float(fit.elo[index]),
+                cautious_elo=float(cautious.elo[index]),
+                ci95=float(ci95[index]),
+                group=group,
+            )
             if index in fit.separated:
                 flags.append(fit.separated[index])
             if len(fit.groups) > 1:
                 flags.append("disconnected")
+            if asked[index] < enough:
+                flags.append("few_pairs")
         elif tally["scored"]:
             flags.append("alone" if alone else "no_informative_pair")
         else:
             flags.append("unscored")
+        flags += ["failed_calls"] * bool(tally["failed"] and tally["scored"])
+        flags += ["truncated"] * bool(tally.get("truncated"))
         reason = " ".join(REASONS[flag] for flag in flags) or None
-        rows.append(Standing(judge=judge, flags=tuple(flags), reason=reason, **rating, **tally))
-    return tuple(sorted(rows, key=_place_on_board))
-
-
-def _place_on_board(row: Standing) -> tuple[bool, bool, int, float, str]:
-    merit = row.accuracy if row.elo is None else row.elo
-    return row.group is None, merit is None, row.group or 0, -(merit or 0), row.judge
+        figures = {name: value for name, value in tally.items() if name != "merit"}
+        row = Standing(judge=judge, flags=tuple(flags), reason=reason, **rating, **figures)
+        place = not group, not row.scored, group or 0, -merit[index], row.failed, judge
+        rows.append((place, row))
+    return tuple(row for _, row in sorted(rows, key=lambda entry: entry[0]))

@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from rankjudge.probe.plan import CONTROL, EASIEST, HARDEST, UNTUNED, Plan
 from rankjudge.rating.arrays import Floats, Indices
-from rankjudge.rating.intervals import wilson
+from rankjudge.rating.estimates import paired, share
+from rankjudge.rating.intervals import LEVEL
 
 METRICS = {"joint": "correct", "type": "correct_type"}
-_LEVEL = 0.05
 
 
 def summarise(plan: Plan, matches: Mapping[str, pa.Table]) -> dict[str, Any]:
@@ -40,14 +40,22 @@ def summarise(plan: Plan, matches: Mapping[str, pa.Table]) -> dict[str, Any]:
     contrasts = [(EASIEST, HARDEST), *((band, UNTUNED) for band in plan.bands)]
     if CONTROL in bands:
         contrasts.append((EASIEST, CONTROL))
+    # The conclusion rests on the planned tests alone. The others share one 5% among them.
+    planned = {(HARDEST, "joint"), (CONTROL, "joint")}
+    others = sum((other, metric) not in planned for _, other in contrasts for metric in METRICS)
     comparisons = [
         {"band": band, "against": other, "metric": metric}
-        | compare(earned[band][metric], earned[other][metric], documents)
+        | compare(
+            earned[band][metric],
+            earned[other][metric],
+            documents,
+            1 if (other, metric) in planned else others,
+        )
         for band, other in contrasts
         for metric in METRICS
     ]
     results = [
-        {"band": band} | {metric: _accuracy(earned[band][metric]) for metric in METRICS}
+        {"band": band} | {metric: _accuracy(earned[band][metric], documents) for metric in METRICS}
         for band in bands
     ]
     return summary | {
@@ -58,39 +66,32 @@ def summarise(plan: Plan, matches: Mapping[str, pa.Table]) -> dict[str, Any]:
     }
 
 
-def _accuracy(earned: Floats) -> dict[str, Any]:
+def _accuracy(earned: Floats, documents: Indices) -> dict[str, Any]:
     """Further seeds answer the same pairs again, so they do not narrow the interval."""
-    low, high = wilson(float(earned.mean(axis=0).sum()), earned.shape[1])
-    by_seed = earned.mean(axis=1).tolist()
-    return {"accuracy": float(earned.mean()), "low": low, "high": high, "by_seed": by_seed}
+    found, by_seed = share(earned.mean(axis=0), documents), earned.mean(axis=1).tolist()
+    return {"accuracy": found.value, "low": found.low, "high": found.high, "by_seed": by_seed}
 
 
-def compare(first: Floats, second: Floats, documents: Indices) -> dict[str, Any]:
-    """An exact two-sided sign-flip test on credit of 0 or 1, laid out as seeds by pairs.
+def compare(first: Floats, second: Floats, documents: Indices, claims: int = 1) -> dict[str, Any]:
+    """A paired test of credit laid out as seeds by pairs, as one of so many `claims`.
 
-    Pairs on one document flip together; with one pair a document this is McNemar's exact test.
-    That treats the adapters as given, so a significant difference must also hold in every seed.
+    It treats the adapters as given, so a significant difference must also hold in every seed.
     """
     gains = first - second
-    by_document = np.bincount(documents, gains.sum(axis=0)).round().astype(int)
-    chances = np.ones(1)  # of each sum of the documents that come out positive
-    for size in np.abs(by_document[by_document != 0]):
-        chances = (np.pad(chances, (0, size)) + np.pad(chances, (size, 0))) / 2
-    totals = 2 * np.arange(len(chances)) - (len(chances) - 1)
-    p_value = min(1.0, float(chances[np.abs(totals) >= abs(by_document.sum())].sum()))
+    p_value = paired(gains.mean(axis=0), documents, claims=claims).p_value
     seeds_agree = bool((np.sign(gains.sum(axis=1)) == np.sign(gains.sum())).all())
     return {
         "difference": float(gains.mean()),
         "p_value": p_value,
         "seeds_agree": seeds_agree,
-        "significant": p_value < _LEVEL and seeds_agree,
+        "significant": p_value < LEVEL and seeds_agree,
     }
 
 
 def _conclusion(comparisons: list[dict[str, Any]]) -> str:
     def finding(row: dict[str, Any]) -> str:
         verdict = "significant" if row["significant"] else "not significant"
-        if row["p_value"] < _LEVEL and not row["seeds_agree"]:
+        if row["p_value"] < LEVEL and not row["seeds_agree"]:
             verdict += ", as the seeds disagree"
         return f"{100 * row['difference']:+.1f} points, p = {row['p_value']:.2g}: {verdict}."
 

@@ -44,14 +44,18 @@ def balanced_accuracy(wrong: Floats, flawed: Flags, clusters: Indices) -> Estima
     return Estimate(value, max(value - below, 0), min(value + above, 1))
 
 
-def balanced_difference(gains: Floats, flawed: Flags, clusters: Indices) -> Difference:
+def balanced_difference(
+    gains: Floats, flawed: Flags, clusters: Indices, claims: float = 1
+) -> Difference:
     """The paired change in balanced accuracy, from each conversation's change in credit."""
     weights = 0.5 / np.where(flawed, flawed.mean(), 1 - flawed.mean())
-    found = paired(gains * weights, clusters, bound=math.sqrt(float(np.mean(weights**2))))
+    found = paired(
+        gains * weights, clusters, bound=math.sqrt(float(np.mean(weights**2))), claims=claims
+    )
     low, high, chance = max(found.low, -1), min(found.high, 1), found.p_value
     if gains.min() >= 0 or gains.max() <= 0:
         # When every change goes one way the weights cannot alter the sign, and only cost power.
-        plain = paired(gains, clusters)
+        plain = paired(gains, clusters, claims=claims)
         chance = min(chance, plain.p_value)
         if plain.significant:
             low, high = (max(low, 1e-9), high) if plain.value > 0 else (low, min(high, -1e-9))

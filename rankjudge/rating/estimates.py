@@ -14,9 +14,8 @@ from numpy.typing import ArrayLike
 
 from rankjudge.core.text import percent_interval
 from rankjudge.rating.arrays import Floats, Indices
-from rankjudge.rating.intervals import sign_test, t95, t_test, wilson
+from rankjudge.rating.intervals import LEVEL, sign_test, t95, t_reach, t_test, wilson
 
-LEVEL = 0.05
 FEW_DOCUMENTS = 10
 
 
@@ -51,27 +50,34 @@ class Difference(Estimate):
 
 
 def share(values: ArrayLike, clusters: Any = None) -> Estimate:
-    """The mean of values from 0 to 1, with Wilson's interval at the size the clusters are worth.
-
-    This is Korn and Graubard's effective sample size. It is never above the number of values.
-    """
+    """The mean of values from 0 to 1, with Wilson's interval at the size the clusters are worth."""
     observed = np.asarray(values, float)
-    count, mean = len(observed), float(observed.mean())
-    codes = cluster_codes(clusters, count)
-    sizes, worth = np.bincount(codes), float(count)
-    if len(sizes) < count:
-        variance, freedom = clustered_variance((observed - mean) / count, codes)
+    codes = cluster_codes(clusters, len(observed))
+    return share_of(np.bincount(codes, observed), np.bincount(codes))
+
+
+def share_of(sums: ArrayLike, sizes: ArrayLike) -> Estimate:
+    """`share` from each cluster's sum and size, by Korn and Graubard's effective sample size."""
+    used = np.asarray(sizes) > 0
+    earned, size = np.asarray(sums, float)[used], np.asarray(sizes, float)[used]
+    count = worth = float(size.sum())
+    mean = float(earned.sum()) / count
+    if 1 < len(size) < count:
+        variance, freedom = _bell_mccaffrey((earned - mean * size) / count, size / count)
         independent = mean * (1 - mean) / (count - 1)
         inflation = max(variance / independent, 1) if independent > 0 else 1
         worth *= (t95(count - 1) / t95(freedom)) ** 2 / inflation
-        worth = max(worth, count**2 / float(sizes @ sizes))  # as if each cluster were one result
+        worth = max(worth, count**2 / float(size @ size))  # as if each cluster were one result
     return Estimate(mean, *wilson(mean * worth, worth))
 
 
-def paired(differences: ArrayLike, clusters: Any = None, bound: float = 1) -> Difference:
+def paired(
+    differences: ArrayLike, clusters: Any = None, bound: float = 1, claims: float = 1
+) -> Difference:
     """The mean of differences from -`bound` to `bound`, and a test of whether it is zero.
 
     The p-value is the exact sign test's, or that of a t-test over the clusters if it is larger.
+    Where this is one of several `claims`, test and interval keep their level over all of them.
     """
     observed = np.asarray(differences, float)
     count, mean = len(observed), float(observed.mean())
@@ -85,8 +91,9 @@ def paired(differences: ArrayLike, clusters: Any = None, bound: float = 1) -> Di
         chance = sign_test(float(wins), float(losses))
         if codes.max() + 1 < count:
             chance = max(chance, t_test(mean, variance, freedom))
+    chance = min(chance * claims, 1.0)
     # As if one more result had gone each way, so that a few alike do not make a certainty.
-    found = _around(mean, variance + 2 * (bound / count) ** 2, freedom, bound)
+    found = _around(mean, variance + 2 * (bound / count) ** 2, freedom, bound, claims)
     if chance >= LEVEL:
         return Difference(mean, min(found.low, 0), max(found.high, 0), chance)
     if mean > 0:
@@ -94,7 +101,7 @@ def paired(differences: ArrayLike, clusters: Any = None, bound: float = 1) -> Di
     return Difference(mean, found.low, min(found.high, -1e-9), chance)
 
 
-def gap(values: ArrayLike, inside: ArrayLike, clusters: Any = None) -> Estimate:
+def gap(values: ArrayLike, inside: ArrayLike, clusters: Any = None, claims: float = 1) -> Estimate:
     """The mean of the values `inside` a group, minus the mean of the rest."""
     observed, within = np.asarray(values, float), np.asarray(inside, bool)
     codes = cluster_codes(clusters, len(observed))
@@ -104,7 +111,7 @@ def gap(values: ArrayLike, inside: ArrayLike, clusters: Any = None) -> Estimate:
     )
     fewest = min(len(np.unique(codes[part])) for part in (within, ~within))
     variance = clustered_variance(influence, codes)[0] + 2 / min(within.sum(), (~within).sum()) ** 2
-    return _around(float(one - rest), variance, fewest - 1, 2)
+    return _around(float(one - rest), variance, fewest - 1, 2, claims)
 
 
 def holm(p_values: ArrayLike) -> Floats:
@@ -148,24 +155,27 @@ def cluster_codes(clusters: Any, count: int) -> Indices:
 
 
 def clustered_variance(influence: Floats, codes: Indices) -> tuple[float, float]:
-    """The variance of a mean from each observation's share of its error, and the t's freedom.
-
-    Both are Bell and McCaffrey's, which hold for few clusters of unequal size.
-    """
+    """The variance of a mean from each observation's share of its error, and the t's freedom."""
     if len(codes) == 1:
         return 0.0, 0.0
-    sums, weight = np.bincount(codes, influence), np.bincount(codes) / len(codes)
-    return float(sums**2 @ (1 / (1 - weight))), float(degrees_of_freedom(weight))
+    return _bell_mccaffrey(np.bincount(codes, influence), np.bincount(codes) / len(codes))
+
+
+def _bell_mccaffrey(errors: ArrayLike, weight: Floats) -> tuple[float, float]:
+    """Their variance and freedom hold for few clusters of unequal size."""
+    return float(np.square(errors) @ (1 / (1 - weight))), float(degrees_of_freedom(weight))
 
 
 def degrees_of_freedom(weight: Floats) -> Floats:
-    """From each cluster's share of the evidence, down the first axis: one less than their number
-    if they are equal, and fewer if some dominate."""
-    odds = weight**2 / np.maximum(1 - weight, 1e-6)
+    """One less than the number of clusters, or fewer if some hold much of the `weight`.
+
+    The first axis is the clusters, over which the weights sum to 1.
+    """
+    odds = weight**2 / np.maximum(1 - weight, 1e-5)
     spread = (weight**2).sum(axis=0) + odds.sum(axis=0) ** 2 - (odds**2).sum(axis=0)
     return np.asarray(1 / np.clip(spread, 1e-12, 1))
 
 
-def _around(value: float, variance: float, freedom: float, bound: float) -> Estimate:
-    reach = t95(freedom) * math.sqrt(variance) if freedom > 0 else math.inf
+def _around(value: float, variance: float, freedom: float, bound: float, claims: float) -> Estimate:
+    reach = t_reach(freedom, claims) * math.sqrt(variance) if freedom > 0 else math.inf
     return Estimate(value, max(value - reach, -bound), min(value + reach, bound))

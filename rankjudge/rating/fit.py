@@ -8,7 +8,7 @@ import numpy as np
 
 from rankjudge.rating.arrays import ELO_CENTRE, ELO_PER_LOGIT, Flags, Floats, Indices, merge_ties
 from rankjudge.rating.connectivity import beats, connected_groups, informative, mutually_reachable
-from rankjudge.rating.intervals import Z95
+from rankjudge.rating.intervals import t95
 from rankjudge.rating.joint import pair_difficulty, paper_origin
 from rankjudge.rating.likelihood import Likelihood, Method
 from rankjudge.rating.sheet import Sheet
@@ -24,19 +24,21 @@ class Fit:
 
     elo: Floats
     covariance: Floats
+    freedom: Floats  # of the t distribution of each judge's error; infinite without clusters
     groups: list[Indices]
     scale: list[Scale]  # what fixes each group's scale
     separated: dict[int, Separation]  # judges whose plain estimate would be infinite
 
     @property
     def ci95(self) -> Floats:
-        return Z95 * np.sqrt(np.maximum(self.covariance.diagonal(), 0))
+        return t95(self.freedom) * np.sqrt(np.maximum(self.covariance.diagonal(), 0))
 
     def difference(self, first: int, second: int) -> tuple[float, float]:
-        """The Elo gap and its paired standard error, which is NaN across groups."""
+        """The Elo gap and the half-width of its 95% interval, which is NaN across groups."""
         cov = self.covariance
         variance = cov[first, first] + cov[second, second] - 2 * cov[first, second]
-        return float(self.elo[first] - self.elo[second]), float(np.sqrt(np.maximum(variance, 0)))
+        reach = t95(float(min(self.freedom[first], self.freedom[second])))
+        return float(self.elo[first] - self.elo[second]), reach * float(np.sqrt(abs(variance)))
 
     def repeated(self, rated_as: Indices) -> "Fit":
         """The fit of a longer list of judges, each of which is one of these."""
@@ -47,6 +49,7 @@ class Fit:
         return Fit(
             self.elo[rated_as],
             self.covariance[np.ix_(rated_as, rated_as)],
+            self.freedom[rated_as],
             [copies(group) for group in self.groups],
             [(copies(judges), mean) for judges, mean in self.scale],
             {n: self.separated[one] for n, one in enumerate(rated_as) if one in self.separated},
@@ -59,19 +62,25 @@ def fit(
     method: Method = "calibrated",
     scale: Sequence[Scale] = (),
     start: Floats | None = None,
+    clusters: Indices | None = None,
 ) -> Fit:
     """Rate every judge that can be rated. Judges named in `scale` keep their mean Elo.
 
-    Log strengths from a fit to much the same results, as a `start`, save time.
+    Log strengths from a fit to much the same results, as a `start`, save time. `clusters` numbers
+    each pair's document from 0; the paper's method takes pairs as independent all the same.
     """
     sheet = credit if isinstance(credit, Sheet) else Sheet.of(credit)
     elo, covariance = np.full(sheet.judges, np.nan), np.full((sheet.judges,) * 2, np.nan)
+    freedom = np.full(sheet.judges, np.inf)
     separated: dict[int, Separation] = {}
     groups, scales = [], []
     for members, results, wins in _split(sheet):
         bounded = mutually_reachable(wins)
         likelihood = Likelihood(results, method, ~bounded)
-        strength, errors = likelihood.estimate(None if start is None else start[members])
+        strength, errors, freedom[members] = likelihood.estimate(
+            None if start is None else start[members],
+            None if method == "paper" else _documents(clusters, results),
+        )
 
         # A judge with no finite estimate must not move the others' scale or widen their intervals.
         tier_size = bounded.sum(axis=1)
@@ -96,7 +105,7 @@ def fit(
         covariance[np.ix_(members, members)] = ELO_PER_LOGIT**2 * errors
         scales.append((members[anchor], float(elo[members[anchor]].mean())))
         groups.append(members)
-    return Fit(elo, covariance, groups, scales, separated)
+    return Fit(elo, covariance, freedom, groups, scales, separated)
 
 
 @one_thread()
@@ -126,6 +135,14 @@ def _split(credit: Sheet) -> Iterator[tuple[Indices, Sheet, Flags]]:
     wins = beats(credit)
     for members in connected_groups(wins):
         yield members, _telling(credit.among(members)), wins[members][:, members]
+
+
+def _documents(clusters: Indices | None, credit: Sheet) -> Indices | None:
+    """The clusters, unless these pairs are all in one, or each in its own."""
+    if clusters is None:
+        return None
+    used = np.concatenate([clusters[block.pairs] for block in credit.blocks])
+    return clusters if 1 < np.count_nonzero(np.bincount(used)) < len(used) else None
 
 
 def _telling(credit: Sheet) -> Sheet:

@@ -5,12 +5,14 @@ time of `rankjudge rank`.
 """
 
 import math
+from functools import lru_cache
 from typing import TypeVar
 
 import numpy as np
 
 from rankjudge.rating.arrays import Floats, Indices
 
+LEVEL = 0.05
 Z95 = 1.96
 _Number = TypeVar("_Number", float, Floats)
 # Fisher's series for the quantile in 1/freedom. The last two terms make it exact at 1 and 2.
@@ -19,7 +21,7 @@ _T95_SERIES = (Z95, 2.372272, 2.822499, 2.555850, 1.589534, 0.6429, 0.7631)
 
 def t95(freedom: _Number) -> _Number:
     """The multiple of a standard error that gives a 95% interval, for `freedom` of 1 or more."""
-    quantile = freedom * 0.0
+    quantile = 0.0 / freedom
     for term in reversed(_T95_SERIES):
         quantile = quantile / freedom + term
     return quantile
@@ -44,14 +46,21 @@ def sign_test(wins: float, losses: float) -> float:
     """The two-sided chance of a split this uneven between equals."""
     if wins == losses:
         return 1.0
-    return min(2 * _beta_cdf(max(wins, losses), min(wins, losses) + 1, 0.5), 1.0)
+    tail = _beta_cdf(max(wins, losses), min(wins, losses) + 1, 0.5)
+    return min(2 * float(f"{tail:.10g}"), 1.0)  # the digits beyond are rounding error
 
 
-def p_value(difference: float, error: float) -> float:
-    """The two-sided chance of a difference this large between equals."""
-    if error == 0:
-        return float(difference == 0)
-    return math.erfc(abs(difference) / error / math.sqrt(2))
+@lru_cache
+def t_reach(freedom: float, claims: float = 1) -> float:
+    """`t95` for one of several intervals that must all hold together, by Bonferroni's rule."""
+    if claims <= 1:
+        return t95(freedom)
+    low, high = 0.0, 1.0  # t / (1 + t)
+    for _ in range(24):
+        middle = (low + high) / 2
+        beyond = claims * t_test(middle / (1 - middle), 1, freedom) < LEVEL
+        low, high = (low, middle) if beyond else (middle, high)
+    return high / (1 - high)
 
 
 def half_width(variance: Floats, clusters: Indices) -> Floats:

@@ -1,14 +1,16 @@
 """Maximising either likelihood for one connected group of judges, and its clustered errors."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
 
-from rankjudge.rating.arrays import Flags, Floats, laplacian, sigmoid
+from rankjudge.rating.arrays import Flags, Floats, Indices, laplacian, sigmoid
 from rankjudge.rating.cells import cells_by_count, cells_by_total
 from rankjudge.rating.conditional import conditional_moments
+from rankjudge.rating.estimates import degrees_of_freedom
 from rankjudge.rating.joint import joint_moments
-from rankjudge.rating.sheet import Sheet, add_by_judge, products
+from rankjudge.rating.sheet import Block, Sheet, add_by_group, add_by_judge, products
 
 Method = Literal["calibrated", "paper"]
 
@@ -28,7 +30,7 @@ class Likelihood:
 
     def __init__(self, credit: Sheet, method: Method, unbounded: Flags) -> None:
         make_cells, self._moments = _ESTIMATORS[method]
-        self._method = method
+        self._method, self._credit = method, credit
         self._blocks = list(make_cells(credit))
         self._earned, self._scored = credit.totals()
         self._drawn = one, other = np.nonzero(unbounded)
@@ -55,26 +57,46 @@ class Likelihood:
             value, gradient, information = trial
         raise ArithmeticError("The Bradley-Terry fit did not converge.")
 
-    def estimate(self, start: Floats | None = None) -> tuple[Floats, Floats]:
-        """The maximum, and its sandwich covariance, clustered by pair and for contrasts only."""
-        strength = self.maximise(start, 1e-6)  # the pass that finds the errors takes the last step
-        scatter = np.zeros((len(strength), len(strength)))
-        _, gradient, information = self._evaluate(strength, scatter)
+    def estimate(
+        self, start: Floats | None = None, clusters: Indices | None = None
+    ) -> tuple[Floats, Floats, Floats]:
+        """The maximum, its sandwich covariance for contrasts, and each judge's degrees of freedom.
 
-        # Residuals cannot show the variance of an upset that never happened, so where upsets are
-        # absent or few, the model's own variance is added: at most about one match's worth.
-        scarcity = (self._method == "calibrated") / (1 + information.diagonal())
-        from_model = np.maximum.outer(scarcity, scarcity)
+        `clusters` numbers each pair's cluster. Without it, pairs are independent.
+        """
+        strength = self.maximise(start, 1e-6)  # the pass that finds the errors takes the last step
+        judges = len(strength)
+        if clusters is None:
+            scatter, freedom = np.zeros((judges, judges)), np.full(judges, np.inf)
+
+            def add(block: Block, residual: Floats) -> None:
+                add_by_judge(scatter, block.judges, products(residual, residual, block.judges))
+
+            _, gradient, information = self._evaluate(strength, add)
+        else:
+            weight = self._credit.totals_by(clusters)[1] / self._scored
+            sums, freedom = np.zeros_like(weight), degrees_of_freedom(weight)
+            _, gradient, information = self._evaluate(
+                strength, lambda block, residual: add_by_group(sums, clusters, block, residual)
+            )
+            # The fit leans toward each cluster by its weight, which hides part of its residual.
+            sums /= np.sqrt(np.where(weight < 1, 1 - weight, 1))
+            scatter = sums.T @ sums
+
+        # Residuals cannot show the variance of an upset that never happened, or of a lone cluster.
+        # So the model's own is added: about one match's worth, and all of it for a lone cluster.
+        scarcity = np.maximum(1 / (1 + information.diagonal()), 1 / freedom**2)
+        from_model = np.maximum.outer(scarcity, scarcity) * (self._method == "calibrated")
         from_model[self._drawn] = 1
         from_model *= information
         scatter -= laplacian(from_model)
         inverse: Floats = np.linalg.inv(_pinned(information)).astype(float, copy=False)
-        return strength + inverse @ gradient, inverse @ scatter @ inverse
+        return strength + inverse @ gradient, inverse @ scatter @ inverse, freedom
 
     def _evaluate(
-        self, strength: Floats, scatter: Floats | None = None
+        self, strength: Floats, take_residuals: Callable[[Block, Floats], None] | None = None
     ) -> tuple[float, Floats, Floats]:
-        """The value, gradient and information. Pairs' squared residuals are added to `scatter`."""
+        """The value, gradient and information."""
         value, gradient = float(self._earned @ strength), self._earned.copy()
         links = np.zeros((len(strength), len(strength)))
         one, other = self._drawn
@@ -89,10 +111,10 @@ class Likelihood:
             expected = products(cells.weight[:, None], right, cells.judges)
             add_by_judge(gradient, cells.judges, -expected)
             add_by_judge(links, cells.judges, its_links)
-            if scatter is not None:
-                credit, judges = cells.block.values, cells.block.judges
+            if take_residuals:
+                credit = cells.block.values
                 residual = np.where(np.isnan(credit), 0, credit - cells.per_pair(right))
-                add_by_judge(scatter, judges, products(residual, residual, judges))
+                take_residuals(cells.block, residual)
         return value, gradient - gradient.mean(), laplacian(links)
 
 

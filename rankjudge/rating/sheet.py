@@ -118,6 +118,31 @@ class Sheet:
             add_by_judge(counts, block.judges, seen.sum(axis=1, dtype=float))
         return sums, counts
 
+    def totals_by(self, group: Indices) -> tuple[Floats, Floats]:
+        """`totals` as groups by judges. `group` numbers each pair's group from 0."""
+        sums, counts = np.zeros((2, int(group.max()) + 1, self.judges))
+        for whole in self.blocks:
+            for block in whole.parts():
+                seen = ~np.isnan(block.values)
+                add_by_group(sums, group, block, np.where(seen, block.values, 0))
+                add_by_group(counts, group, block, seen.astype(float))
+        return sums, counts
+
+    def shared(self, first: int, second: int) -> tuple[Indices, Floats, Floats]:
+        """The pairs on which both judges have a value, and the values of each."""
+        if [block.values.shape[1] for block in self.blocks] == [self.judges]:
+            (block,) = self.blocks
+            one, other = block.values[:, first].copy(), block.values[:, second].copy()
+            both = ~np.isnan(one + other)
+            return block.pairs[both], one[both], other[both]
+        (its, one), (others, other) = self.columns[first], self.columns[second]
+        pairs, here, there = np.intersect1d(its, others, assume_unique=True, return_indices=True)
+        return pairs, one[here], other[there]
+
+    def map(self, change: Callable[[Floats], Floats]) -> "Sheet":
+        blocks = [Block(block.pairs, block.judges, change(block.values)) for block in self.blocks]
+        return Sheet(self.pairs, self.judges, blocks)
+
 
 class Layout:
     """Where each of a list of matches lies in a sheet. The list's order plays no part."""
@@ -201,3 +226,9 @@ def add_by_judge(totals: NDArray[np.floating], judges: Indices, stack: Floats) -
     """Add a stack of vectors, or of square matrices, to the totals over all judges."""
     places = judges if totals.ndim == 1 else judges[:, :, None] * len(totals) + judges[:, None]
     np.add.at(totals.reshape(-1), places.ravel(), stack.ravel())
+
+
+def add_by_group(totals: Floats, group: Indices, block: Block, rows: Floats) -> None:
+    """Add a row for each of the block's pairs to `totals`, which is groups by judges."""
+    places = group[block.pairs, None] * totals.shape[1] + block.judges
+    np.add.at(totals.reshape(-1), places.ravel(), rows.ravel())

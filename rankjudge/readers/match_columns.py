@@ -5,25 +5,30 @@ from typing import Any, get_args
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from rankjudge.core.columns import is_true, nullable
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import (
     LABEL_COLUMNS,
     MATCH_SCHEMA,
+    PASS_FAIL,
     UNDIAGNOSED,
     UNSCORED,
+    VERDICT_ONLY,
     WRONG,
     Status,
     matches_table,
 )
 from rankjudge.core.scoring import award_credit
 from rankjudge.core.text import name_key
+from rankjudge.readers.cells import PASSES
 from rankjudge.readers.tables import Table
 
 SIDES = {"a": "A", "b": "B"}
-VERDICTS = SIDES | {"tie": "tie"}
 CREDITS = [name for name in MATCH_SCHEMA.names if name.startswith("correct")]
+ID_HEADERS = ("pair_id", "item_id", "id")
+_DOCUMENT_HEADERS = ("doc_id", "task_id", "thread_id", "document")
 MATCH_HEADERS = (*MATCH_SCHEMA.names, "label")
 
 _STATUSES = {status: status for status in get_args(Status)}
@@ -35,22 +40,36 @@ def plain_columns(table: Table) -> tuple[dict[str, Any], list[str]]:
     fields = [_FIELDS[key] for key in map(name_key, table.headers) if key in _FIELDS]
     read = {f.name: _column(table, f) for f in fields if f.name not in ("judge", "pair_id")}
     columns = {name: cells for name, cells in read.items() if cells.null_count < len(cells)}
-    if "label_verdict" not in columns and "verdict" in columns and "label" in table:
-        columns["label_verdict"] = table.choices("label", SIDES, strict="correct" not in columns)
+    if "document_id" not in columns and (found := [h for h in _DOCUMENT_HEADERS if h in table]):
+        columns["document_id"] = table.names(found[0])
+    if "label" in table and not {"label_verdict", "label_passed"} & set(columns):
+        if "verdict" in columns:
+            columns["label_verdict"] = _side(table, "label", strict="correct" not in columns)
+        elif {"passed", "score"} & set(read):
+            columns["label_passed"] = table.choices(
+                "label", PASSES, strict="correct" not in columns
+            )
 
-    if "label_verdict" in columns and "verdict" in read:
+    pairs = "label_verdict" in columns and "verdict" in read
+    if pairs or ("label_passed" in columns and {"passed", "score"} & set(read)):
         unanswered = [a for a, label in LABEL_COLUMNS.items() if label in columns and a not in read]
-        if "correct" not in columns:
-            table.require(*unanswered)
+        if (
+            unanswered
+            and "protocol" not in columns
+            and not {"flawed_round", "failure_type"} & set(read)
+        ):
+            columns["protocol"] = pa.repeat(VERDICT_ONLY if pairs else PASS_FAIL, len(table))
+        if "correct" not in columns and "correct_verdict" not in columns:
+            table.require(*(() if "protocol" in columns else unanswered))
             return scored(columns, len(table)), []
         if "correct_verdict" not in columns:  # the other criteria follow from the diagnoses
             earned = scored(columns, len(table))
             unscored = columns["correct"].is_null()
             columns = {n: pc.if_else(unscored, None, earned[n]) for n in CREDITS} | columns
-    elif "correct" not in read:
+    elif "correct" not in read and "correct_verdict" not in columns:
         raise InputError(
-            f"{table.name} needs a column correct, or the columns label and verdict. "
-            + table.listing()
+            f"{table.name} needs a column correct, or the columns label and verdict "
+            "(for single conversations, label and passed). " + table.listing()
         )
     overruled = _apply_statuses(columns, len(table))
     note = f"{table.name}: in {overruled:,} rows the status overrules the value of correct."
@@ -61,14 +80,18 @@ def scored(columns: dict[str, Any], rows: int) -> dict[str, Any]:
     """The columns with their credit, and with a status wherever they had none."""
     columns = dict(columns)
     absent = pa.nulls(rows, pa.string())
+    bare = is_true(pc.is_in(columns.get("protocol", absent), pa.array(UNDIAGNOSED)))
+    single = is_true(columns.get("label_passed", absent).is_valid())
     for order in ("", "_swapped") if "verdict_swapped" in columns else ("",):
         if "failure_type" + order in columns and "label_type" in columns:
             answers = columns["failure_type" + order]
             columns["failure_type" + order] = _spelled_like(answers, columns["label_type"])
-        complete = np.ones(rows, bool)
+        answers = (columns.get(name, absent).is_valid() for name in ("passed", "score"))
+        complete = ~single | np.any([is_true(given) for given in answers], axis=0)
         for answer, label in LABEL_COLUMNS.items():
             given = is_true(columns.get(answer + order, absent).is_valid())
-            complete &= given | is_true(columns.get(label, absent).is_null())
+            optional = single | (bare & (answer != "verdict"))
+            complete &= given | optional | is_true(columns.get(label, absent).is_null())
         stated = columns.get("status" + order, absent)
         implied = pc.if_else(complete, "ok", "invalid")
         if order and stated.null_count < rows:  # an empty status then means one order only
@@ -81,7 +104,11 @@ def scored(columns: dict[str, Any], rows: int) -> dict[str, Any]:
 def _column(table: Table, field: pa.Field) -> Any:
     name = field.name
     if field.type == pa.bool_():
-        return table.flags(name)
+        return table.choices(name, PASSES)
+    if name.startswith("passed"):
+        stated = table.choices(name, PASSES, strict=False)
+        if stated.null_count == table.names(name).null_count:  # and else shares of repeats
+            return stated.cast(pa.float64())
     if name in CREDITS or name.startswith("passed"):
         return nullable(table.credits(name))
     if field.type == pa.float64():
@@ -91,11 +118,17 @@ def _column(table: Table, field: pa.Field) -> Any:
     if name.startswith("status"):
         return table.choices(name, _STATUSES)
     if "verdict" in name:
-        return table.choices(name, SIDES if name == "label_verdict" else VERDICTS)
+        return _side(table, name) if name == "label_verdict" else table.verdicts(name)
     if name.startswith(("reply", "error")):
         written = table.text(name)
         return pc.if_else(pc.equal(written, ""), None, written)
     return table.names(name)
+
+
+def _side(table: Table, name: str, *, strict: bool = True) -> Any:
+    """A label. One of a tie is no label."""
+    verdicts = table.verdicts(name, strict=strict)
+    return pc.if_else(pc.equal(verdicts, "tie"), None, verdicts)
 
 
 def _spelled_like(answers: Any, labels: Any) -> Any:
@@ -117,17 +150,30 @@ def _apply_statuses(columns: dict[str, Any], rows: int) -> int:
     orders = [columns[name] for name in ("status", "status_swapped") if name in columns]
     if not orders:
         return 0
-    failed = np.any([is_true(pc.is_in(s, pa.array(UNSCORED))) for s in orders], 0)
-    answered = np.any([is_true(pc.equal(s, "ok")) for s in orders], 0)
-    invalid = np.any([is_true(pc.is_in(s, pa.array(WRONG))) for s in orders], 0) & ~answered
+
+    def either(*statuses: str) -> NDArray[np.bool_]:
+        return np.asarray(np.any([is_true(pc.is_in(s, pa.array(statuses))) for s in orders], 0))
+
+    def given(*names: str) -> NDArray[np.bool_]:
+        found = [is_true(columns[name].is_valid()) for name in names if name in columns]
+        return np.asarray(np.any([np.zeros(rows, bool), *found], 0))
+
+    failed, wrong = either(*UNSCORED), either(*WRONG)
+    if not (failed | wrong).any():
+        return 0
     columns.setdefault("correct", pa.nulls(rows, pa.float64()))
-    overruled = int(((invalid | failed) & (np.asarray(columns["correct"]) > 0)).sum())
-    bare = is_true(
-        pc.is_in(columns.get("protocol", pa.nulls(rows, pa.string())), pa.array(UNDIAGNOSED))
-    )
+    nothing, labelled = wrong & ~either("ok"), given("label_verdict", "label_passed")
+    overruled = int(((nothing | failed) & (np.asarray(columns["correct"]) > 0)).sum())
+    # Format 1 left a cut reply unscored, and with it the other order of its match.
+    unmarked = wrong & labelled & ~failed & ~given(*CREDITS)
+    afresh = scored(columns, rows) if unmarked.any() else {}
+    nothing &= labelled | ~given("item_hash")  # an item without a label earns no credit at all
     for name in CREDITS:
-        if name == "correct" or (name in columns and columns[name].null_count < rows):
-            wrong = invalid if name == "correct_verdict" else invalid & ~bare
-            earned = np.where(wrong, 0.0, np.asarray(columns[name]))
+        if name == "correct" or given(name).any() or afresh:
+            earned = np.asarray(columns.get(name, pa.nulls(rows, pa.float64())))
+            applies = ~np.isnan(earned) | (~labelled & (name == "correct" or given(name).any()))
+            earned = np.where(nothing & applies, 0.0, earned)
+            if afresh:
+                earned = np.where(unmarked, np.asarray(afresh[name]), earned)
             columns[name] = nullable(np.where(failed, np.nan, earned))
     return overruled

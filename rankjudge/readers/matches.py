@@ -2,16 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import is_dataclass, replace
+from functools import partial
 from typing import Any
+
+import pyarrow.parquet as pq
 
 from rankjudge.core.errors import InputError
 from rankjudge.readers.audit_labels import merge_labels
+from rankjudge.readers.match_columns import MATCH_HEADERS
 from rankjudge.readers.matchset import MatchSet, collect_matches
 from rankjudge.readers.sources import Source, is_source, open_source
 from rankjudge.readers.tables import read_table
 
 
-def read_matches(matches: Any) -> MatchSet:
+def read_matches(matches: Any, columns: Mapping[str, str] | None = None) -> MatchSet:
     """A DataFrame, Dataset, Arrow table, list of dicts or SOURCE, or a list of tables and SOURCEs.
 
     The rating settings are those of the releases among the sources, if they agree.
@@ -23,7 +27,7 @@ def read_matches(matches: Any) -> MatchSet:
     tables, ratings, sources = [], [], []
     for number, part in enumerate(parts, 1):
         if is_source(part):
-            source = open_source(part)
+            source = open_source(part, columns)
             if not (found := source.tables("matches")):
                 raise InputError(f"{source.given} has no matches; `rankjudge judge` makes them.")
             tables += found
@@ -33,15 +37,35 @@ def read_matches(matches: Any) -> MatchSet:
             table = part.table if isinstance(part, MatchSet) else part
             if is_dataclass(table):  # the result of `judge`
                 table = getattr(table, "matches", table)
-            tables.append(read_table(table, name=f"Table {number}" if len(parts) > 1 else None))
+            name = f"Table {number}" if len(parts) > 1 else None
+            theirs = None if table is not part else columns
+            tables.append(read_table(table, MATCH_HEADERS, name=name, columns=theirs))
     agreed = ratings and all(rating == ratings[0] for rating in ratings)
     settled = any(isinstance(part, MatchSet) for part in parts)  # their callers know the names
     merged = collect_matches(tables, ratings[0] if agreed else {}, keep_names=settled)
+    for source in sources:
+        merged = merged.with_documents(partial(_documents, source))
     return replace(merged, labels=lambda: merge_labels(source.labels for source in sources))
 
 
-def read_with_sources(matches: Any) -> tuple[MatchSet, list[Source]]:
+def read_with_sources(
+    matches: Any, columns: Mapping[str, str] | None = None
+) -> tuple[MatchSet, list[Source]]:
     """As `read_matches`, and the SOURCEs among them, each opened once."""
     parts = matches if isinstance(matches, list | tuple) and matches else [matches]
-    sources = [open_source(part) for part in parts if is_source(part)]
-    return read_matches(sources if len(sources) == len(parts) else matches), sources
+    sources = [open_source(part, columns) for part in parts if is_source(part)]
+    return read_matches(sources if len(sources) == len(parts) else matches, columns), sources
+
+
+def _documents(source: Source) -> dict[str, str | None]:
+    """Each item's `cluster`, where the source holds items beside its matches."""
+    paths = source.files["pairs"] if source.folder else []
+    if source.record and all(path.suffix == ".parquet" for path in paths):
+        # Our own tables mostly name the documents, and two columns are far quicker to read.
+        parts = [pq.ParquetFile(path).read(["pair_id", "document_id"]) for path in paths]
+        rows = [row for part in parts for row in part.to_pylist()]
+        if all(row.get("document_id") for row in rows):
+            return {row["pair_id"]: row["document_id"] for row in rows}
+    if not paths or not source.has_pairs:
+        return {}
+    return {item.item_id: item.cluster for item in source.items}

@@ -1,7 +1,7 @@
 """Matches from one or more tables, checked so that each judge meets each pair at most once."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,17 @@ from rankjudge.core.columns import is_true, with_column
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import DEFAULT_DOMAIN, MATCH_SCHEMA, matches_table
 from rankjudge.readers.cells import Coded, coded
-from rankjudge.readers.match_columns import plain_columns
+from rankjudge.readers.match_columns import ID_HEADERS, plain_columns
 from rankjudge.readers.released import under_released_names
 from rankjudge.readers.tables import Table
 from rankjudge.readers.upstream import is_upstream, upstream_columns
 
 _OF_THE_PAIR = ("domain", "label_verdict", "label_round", "label_type")
 # Two records of one judgment may differ in these and still be the same match.
-_INCIDENTAL = ("reply", "error", "prompt_tokens", "completion_tokens", "cost_usd", "model")
+_INCIDENTAL = (
+    *("reply", "error", "prompt_tokens", "completion_tokens", "cost_usd", "model"),
+    "document_id",  # a release may rename documents
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,16 @@ class MatchSet:
     already_cut: bool  # upstream's matches are published with the hardest pairs removed
     rating: dict[str, Any]  # a release's `method`, `trim` and `criterion`
     labels: Callable[[], dict[str, str]] = dict  # reads its sources' audit labels
+
+    def with_documents(self, documents: Callable[[], dict[str, str | None]]) -> "MatchSet":
+        """Matches of format 1 name no document. `documents` gives each pair's, if it is needed."""
+        named = self.table["document_id"]
+        if not (named.null_count and self.table["item_hash"].null_count and (known := documents())):
+            return self
+        found = self.pairs.mapped([known.get(name) for name in self.pairs.names], pa.string())
+        return replace(
+            self, table=with_column(self.table, "document_id", pc.coalesce(named, found))
+        )
 
 
 def collect_matches(
@@ -78,7 +91,8 @@ def collect_matches(
 
 
 def _read(table: Table) -> MatchSet:
-    judge, pair, read_columns = "judge", "pair_id", plain_columns
+    pair = next((header for header in ID_HEADERS if header in table), "pair_id")
+    judge, read_columns = "judge", plain_columns
     if upstream := is_upstream(table):
         table = table.unnested("pair", "model", "judge", "usage")
         judge, pair, read_columns = "model.name", "id", upstream_columns

@@ -155,7 +155,7 @@ def _matches(study: Study, pair_id: str, replies: Replies | None) -> list[Row]:
     place = {judge: index for index, judge in enumerate(study.ranked)}
     for row in rows:
         row |= replies.of(row) if replies else {}
-        row["credit"] = row[CREDIT_COLUMNS[study.criterion]]
+        row["credit"] = row[CREDIT_COLUMNS[study.ratings.criterion]]
         first = "On A" if row["reply_b"] else ""
         texts = {first: row["reply"], "On B": row["reply_b"], "Exchanged": row["reply_swapped"]}
         row["reasoning"] = {name: _reasoning(reply) for name, reply in texts.items() if reply}

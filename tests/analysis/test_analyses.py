@@ -78,12 +78,9 @@ def test_degenerate_panels_give_tables_or_sentences(rows):
     assert "curation" in shown(open_study(rows))
 
 
-def test_best_value_and_the_front_agree_with_brute_force():
+def test_the_front_agrees_with_brute_force():
     matches = simulated_matches(20, 150)
-    ratings = rate(matches)
-    best, price = ratings.judges[0], {r.judge: r.cost_per_match_usd for r in ratings.judges}
-    level = [name for name in price if not ratings.compare(best.judge, name).significant]
-    assert table("best_value", matches).judge[0] == min(level, key=price.get) != best.judge
+    assert table("best_value", matches).judge[0] == rate(matches).judges[0].judge
     for row in (front := table("cost_front", matches)).itertuples():
         beaten = (front.elo >= row.elo) & (front.cost_per_match_usd < row.cost_per_match_usd)
         assert row.on_front == (not beaten.any())
@@ -98,7 +95,8 @@ def test_a_judge_that_loses_every_pair_is_not_level_with_the_best():
     ]
     for domain, apart in {None: True, "many": True, "few": False}.items():
         study = open_study(rows, trim=0).view(domain=domain)
-        assert ANALYSES["best_value"](study).finding.startswith("good" if apart else "bad")
+        value = ANALYSES["best_value"](study).finding
+        assert value.startswith("good") and ("More pairs are needed" in value) != apart
         assert (": significant" in ANALYSES["head_to_head"](study).finding) == apart
 
 
@@ -186,8 +184,7 @@ def test_position_bias_in_one_order_ignores_lopsided_labels():
     ]
     found = table("position_bias", rows).set_index("judge")
     assert found.lean_points.to_dict() == {"right": 0, "first": 100}
-    agresti_caffo = 196 * (0.9 * 0.1 / 10 + 0.75 * 0.25 / 4) ** 0.5
-    assert found.ci95.tolist() == pytest.approx([agresti_caffo] * 2, rel=1e-4)
+    assert not found.significant.any()  # two pairs of one side show nothing
 
 
 def test_self_preference_finds_a_planted_one_and_not_easier_pairs(matches):

@@ -6,6 +6,7 @@ import pytest
 
 from rankjudge.analysis import open_study
 from rankjudge.analysis.audit import audit
+from rankjudge.analysis.report import write_report
 from rankjudge.readers.audit_labels import read_labels, save_label
 from tests.support.panels import simulated_matches
 
@@ -100,3 +101,31 @@ def test_the_command_scores_every_pair_and_its_sheet_reads_back(cli, tmp_path):
     assert read_labels("sheet.csv") == {"=1+1": "noise", "007": "clean"}
     assert pd.read_csv("sheet.csv").score.tolist() == [round(score, 4) for score in scores]
     assert "noise" in cli("audit", "matches.parquet", "--labels", "sheet.csv", "--top", 40).stdout
+
+
+@pytest.mark.parametrize("diagnosis", [[], ["flawed_round", "failure_type"]])
+def test_the_label_follows_from_answers_and_credit(diagnosis):
+    matches = simulated_matches(8, 400, mislabelled=0.08).to_pandas()
+    if not diagnosis:
+        matches["correct"] = matches.correct_verdict
+    plain = ["judge", "pair_id", "verdict", "correct", *diagnosis]
+    labels = ["label_verdict", "label_round", "label_type"][: 1 + len(diagnosis)]
+    told, implied = suspects(matches[plain + labels]), suspects(matches[plain])
+    if not diagnosis:
+        pd.testing.assert_frame_equal(told, implied)
+    wrong = told.pair_id[told.pair_id.str.endswith("!")]
+    assert average_precision(implied.pair_id, wrong) > average_precision(told.pair_id, wrong) - 0.05
+
+
+def test_singles_are_audited_and_reported(tmp_path):
+    pairs = simulated_matches(8, 300, mislabelled=0.08).to_pandas()
+    singles = pairs[["judge", "pair_id"]].assign(
+        passed=pairs.verdict == "A", label_passed=pairs.label_verdict == "A"
+    )
+    found, expected = (
+        suspects(singles),
+        suspects(pairs[["judge", "pair_id", "verdict", "label_verdict"]]),
+    )
+    assert found.score.tolist() == pytest.approx(expected.score.tolist())
+    assert set(found.planted_verdict) == {"pass", "fail"}
+    assert "elo" not in write_report(open_study(singles), tmp_path / "report.html")

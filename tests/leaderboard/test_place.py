@@ -72,7 +72,7 @@ def test_newcomers_on_other_pairs_are_not_placed():
     panel = frame(simulate(PANEL, 50))
     assert place(frame([[1], [0]], ["new"], "q"), panel)["new"].elo is None
     pair_of_judges = frame([[1, 0], [0, 1]] * 3, ["x", "y"], "q")
-    assert place(pair_of_judges, panel)["x"].flags == ("disconnected",)
+    assert place(pair_of_judges, panel)["x"].flags[0] == "disconnected"
 
 
 def test_a_name_in_use_is_refused():

@@ -96,10 +96,8 @@ def test_the_paired_test_sees_what_overlapping_intervals_hide():
     ratings = rate(frame(credit), trim=0)
     first, second, comparison = ratings["j0"], ratings["j1"], ratings.compare("j0", "j1")
     assert first.elo - first.ci95 < second.elo + second.ci95
-    assert comparison.significant and comparison == ratings.neighbours[0]
-    assert comparison.p_value == pytest.approx(
-        2 * stats.norm.sf(1.96 * comparison.difference / comparison.ci95)
-    )
+    assert comparison.significant and ratings.neighbours[0].significant
+    assert comparison.p_value == pytest.approx(stats.binomtest(12, 12).pvalue)
     assert ratings.compare("j1", "j0").difference == -comparison.difference
     assert ratings.compare("j0", "j0").p_value == 1
     with pytest.raises(InputError, match="No judge is named 'j9'"):
@@ -154,12 +152,17 @@ def test_statuses_costs_criteria_and_score_gaps_are_tallied():
     matches = pd.DataFrame(rows, columns=columns.split())
     ratings = rate(matches)
     a = ratings["a"]
-    assert (a.scored, a.coverage, a.invalid, a.invalid_rate) == (3, 0.75, 1, 1 / 3)
-    assert (a.accuracy, a.verdict_accuracy, a.round_accuracy) == (1 / 3, 2 / 3, None)
+    assert (a.scored, a.coverage, a.invalid, a.invalid_rate) == (
+        4,
+        1,
+        1,
+        1 / 4,
+    ) and a.truncated == 1
+    assert (a.accuracy, a.verdict_accuracy, a.round_accuracy) == (1 / 4, 2 / 4, None)
     assert (a.score_gap, a.cost_usd, a.cost_per_match_usd) == (3, 2, 0.5)
     assert ratings["b"].cost_usd is None
     assert as_json(ratings)["judges"][-1]["flags"] == ["unscored"]
-    assert rate(matches, criterion="verdict")["a"].accuracy == 2 / 3
+    assert rate(matches, criterion="verdict")["a"].accuracy == 2 / 4
     assert ratings.to_pandas().judge.tolist() == ["a", "b", "c"]
 
 
@@ -198,7 +201,8 @@ def test_a_clean_sweep_gets_the_exact_sign_test(pairs, significant):
     ratings = rate(frame([[1, 0]] * pairs), trim=0)
     for order in (("j0", "j1"), ("j1", "j0")):
         comparison = ratings.compare(*order)
-        assert (comparison.p_value, comparison.significant) == (2 / 2**pairs, significant)
+        assert comparison.p_value == pytest.approx(2 / 2**pairs, rel=1e-9)
+        assert comparison.significant == significant
 
 
 def test_sparse_results_are_never_laid_out_as_pairs_by_judges():

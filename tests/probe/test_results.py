@@ -1,5 +1,3 @@
-from itertools import product
-
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -21,15 +19,6 @@ def test_with_one_pair_a_document_the_test_is_mcnemars():
     assert found["significant"] and found["difference"] == pytest.approx(0.45)
     assert not compare(first, second, np.arange(20) // 10)["significant"]
     assert compare(first, first, np.arange(20))["p_value"] == 1
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_the_p_value_counts_every_way_to_flip_the_documents(seed):
-    first, second = np.random.default_rng(seed).integers(2, size=(2, 3, 21)).astype(float)
-    sums = (first - second).sum(axis=0).reshape(7, 3).sum(axis=1)
-    flips = np.array(list(product((-1, 1), repeat=7))) @ sums
-    found = compare(first, second, np.arange(21) // 3)
-    assert found["p_value"] == pytest.approx((abs(flips) >= abs(sums.sum())).mean())
 
 
 def test_a_difference_that_one_seed_reverses_is_not_significant():
@@ -61,7 +50,9 @@ def test_the_summary_reaches_the_chart_and_the_card():
     assert "&lt;b&gt;mine" in page and "<script src" not in page
     card = adapter_card(plan.arms[-1], 1, result)
     assert 'base_model: "Qwen/Qwen3.5-4B"' in card and "wrong on purpose" in card
-    assert "| 40-100, mean of 2 seeds | 90.0% (74.4% to 96.5%) |" in card
+    row = next(row["joint"] for row in result["results"] if row["band"] == "40-100")
+    assert row["low"] < 0.7  # Wilson's is 74.4%, but the three misses are on one document
+    assert f"| 40-100, mean of 2 seeds | 90.0% ({row['low']:.1%} to {row['high']:.1%}) |" in card
 
 
 def test_a_pair_that_one_model_was_not_scored_on_counts_for_none():

@@ -13,7 +13,7 @@ from rankjudge.rating.conditional import conditional_moments
 from rankjudge.rating.connectivity import informative
 from rankjudge.rating.eip import eip
 from rankjudge.rating.fit import fit, pair_elo
-from rankjudge.rating.intervals import p_value, wilson
+from rankjudge.rating.intervals import wilson
 from rankjudge.rating.sheet import Sheet
 from rankjudge.rating.simulate import simulate
 
@@ -87,14 +87,14 @@ def test_two_judges_give_mcnemars_odds_ratio():
     credit = np.array([[1, 0]] * 300 + [[0, 1]] * 100 + [[1, 1]] * 50, dtype=float)
     gap, error = fit(credit).difference(0, 1)
     assert gap == pytest.approx(400 * np.log10(3))
-    assert error == pytest.approx(ELO_PER_LOGIT * np.sqrt(1 / 300 + 1 / 100), rel=0.01)
+    assert error / 1.96 == pytest.approx(ELO_PER_LOGIT * np.sqrt(1 / 300 + 1 / 100), rel=0.01)
 
 
 def test_an_unbeaten_judge_gets_haldanes_estimate():
     rated = fit(np.array([[1, 0]] * 40, dtype=float))
     gap, error = rated.difference(0, 1)
     assert gap == pytest.approx(400 * np.log10(40.5 / 0.5))
-    assert error == pytest.approx(ELO_PER_LOGIT * np.sqrt(1 / 40.5 + 1 / 0.5), rel=0.02)
+    assert error / 1.96 == pytest.approx(ELO_PER_LOGIT * np.sqrt(1 / 40.5 + 1 / 0.5), rel=0.02)
     assert rated.separated == {0: "unbeaten", 1: "winless"}
 
 
@@ -154,8 +154,3 @@ def test_eip_reaches_the_fixed_point_of_its_linear_system():
 def test_wilson_agrees_with_scipy(right, scored):
     expected = stats.binomtest(right, scored).proportion_ci(method="wilson")
     assert wilson(right, scored) == pytest.approx(tuple(expected), abs=1e-4)
-
-
-def test_p_value():
-    assert p_value(-19.6, 10) == pytest.approx(0.05, abs=1e-4)
-    assert (p_value(0, 0), p_value(1, 0)) == (1, 0)

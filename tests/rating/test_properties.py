@@ -80,7 +80,7 @@ def test_tiers_without_upsets_are_flagged_and_their_gap_is_uncertain():
     credit = np.block([[tier, np.zeros((100, 2))], [np.ones((100, 2)), tier]])
     rated = fit(credit)
     assert rated.separated == dict.fromkeys(range(4), "separated")
-    assert rated.difference(0, 1)[1] < 40 and rated.difference(0, 2)[1] > 150
+    assert rated.difference(0, 1)[1] < 80 and rated.difference(0, 2)[1] > 300
 
 
 def test_two_unsurprising_matches_do_not_give_a_narrow_interval():

@@ -138,7 +138,10 @@ def test_names_that_look_alike_stay_apart_with_a_note():
         ("judge,pair_id,correct\n", "holds no matches"),
         ("judge,pair_id,label,verdict\na,1,A,left\n", "line 2: verdict 'left' is not one of"),
         ("judge,pair_id,label,verdict\na,1,1,A\n", "line 2: label '1' is not one of"),
-        ("judge,pair_id,label,label_round,verdict\na,1,A,2,A\n", "no column flawed_round"),
+        (
+            "judge,pair_id,label,label_round,verdict,failure_type\na,1,A,2,A,x\n",
+            "no column flawed_round",
+        ),
     ],
 )
 def test_bad_matches(content, message):
