@@ -56,7 +56,7 @@ def rate(
     fate = fates(credit, trimmed, **audited)
     rated = fit(credit.only(fate["kept"]), method, start=strength, clusters=results.clusters)
     asked = results.asked_sheet(CREDIT_COLUMNS[criterion]) or credit
-    notes = [*source.notes, *notes]
+    notes = [*source.notes, *notes, *results.caveats()]
     return Ratings(
         method, float(trim), criterion, tuple(notes), results, credit, asked, fate, rated, audit
     )
@@ -97,7 +97,7 @@ def place(
     rated = fit(credit.among(distinct).only(fate["kept"]), method, scale, None, results.clusters)
     return replace(
         before,
-        source_notes=before.source_notes + source.notes,
+        notes=before.notes + source.notes,
         results=results,
         sheet=credit,
         asked=results.asked_sheet(CREDIT_COLUMNS[criterion]) or credit,

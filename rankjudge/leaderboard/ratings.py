@@ -17,7 +17,7 @@ from rankjudge.leaderboard.standings import Standing, standings
 from rankjudge.leaderboard.tallies import Tally, tally
 from rankjudge.rating.arrays import Flags, Floats, Indices
 from rankjudge.rating.eip import eip
-from rankjudge.rating.estimates import few_documents, holm
+from rankjudge.rating.estimates import holm
 from rankjudge.rating.fit import Fit, fit, pair_elo
 from rankjudge.rating.intervals import LEVEL
 from rankjudge.rating.likelihood import Method
@@ -35,7 +35,7 @@ class Ratings:
     method: Method
     trim: float
     criterion: Criterion
-    source_notes: tuple[str, ...]
+    notes: tuple[str, ...]
     results: Results
     sheet: Sheet  # the credit, in the order of `results`
     asked: Sheet  # the same with `FAILED` where the service failed; `sheet` itself if it never did
@@ -57,14 +57,6 @@ class Ratings:
 
     def __getitem__(self, judge: str) -> Standing:
         return self._rows[self.results.judges[self._position(judge)]]
-
-    @cached_property
-    def notes(self) -> tuple[str, ...]:
-        """What reading the sources found, and what intervals over very few documents mean."""
-        if not self.results.knows("document_id"):
-            return self.source_notes
-        caveat = few_documents(np.count_nonzero(np.bincount(self.results.documents[self._pairs])))
-        return (*self.source_notes, caveat) if caveat else self.source_notes
 
     @cached_property
     def cautious_fit(self) -> Fit:
@@ -127,7 +119,8 @@ class Ratings:
         """The board of some of the pairs, refitted after the one global cut."""
         rated = self.sheet.only(pairs & self.fates["kept"])
         refit = fit(rated, self.method, clusters=self.results.clusters)
-        return replace(self, fit=refit, within=pairs)
+        notes = [note for note in self.notes if note not in self.results.caveats()]
+        return replace(self, fit=refit, within=pairs, notes=(*notes, *self.results.caveats(pairs)))
 
     @property
     def curation(self) -> dict[str, int]:

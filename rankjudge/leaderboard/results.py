@@ -11,6 +11,7 @@ from rankjudge.core.columns import is_true
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import CREDIT_COLUMNS, DEFAULT_DOMAIN, Criterion
 from rankjudge.rating.arrays import Flags, Floats, Indices
+from rankjudge.rating.estimates import few_documents
 from rankjudge.rating.sheet import Layout, Sheet
 from rankjudge.readers.cells import Coded, coded
 from rankjudge.readers.matchset import MatchSet
@@ -152,6 +153,13 @@ class Results:
             return None
         label = self.of_pair("label_passed")
         return np.asarray(label.codes == 1) if len(label.names) == 2 else None
+
+    def caveats(self, pairs: Flags | slice = slice(None)) -> list[str]:
+        """What intervals can mean, if these pairs are about very few documents."""
+        if not self.knows("document_id"):
+            return []
+        caveat = few_documents(int(np.count_nonzero(np.bincount(self.documents[pairs]))))
+        return [caveat] if caveat else []
 
     def _groups(self, column: str) -> Indices:
         if not self.knows(column):
