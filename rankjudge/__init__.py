@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from rankjudge.core.errors import InputError as InputError
     from rankjudge.generation.discovery.run import discover as discover
     from rankjudge.generation.run import build as build
+    from rankjudge.judging.judges import Judge as Judge
     from rankjudge.judging.jury_search import best_jury as best_jury
-    from rankjudge.judging.roster import Judge as Judge
     from rankjudge.judging.run import judge as judge
     from rankjudge.leaderboard import rate as rate
     from rankjudge.metric.prompts import judge_messages as judge_messages
@@ -32,7 +32,7 @@ METRIC = str(PROJECT_FILES / "metrics" / "rankjudge_metric")
 # Loaded on first use, so that no command pays for another's imports.
 _EXPORTS = {
     "InputError": "rankjudge.core.errors",
-    "Judge": "rankjudge.judging.roster",
+    "Judge": "rankjudge.judging.judges",
     "Model": "rankjudge.models.spec",
     "best_jury": "rankjudge.judging.jury_search",
     "build": "rankjudge.generation.run",

@@ -9,7 +9,7 @@ import pytest
 import rankjudge
 from rankjudge.cli.options import model_argument
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import Diagnosis
+from rankjudge.core.records import Answer
 from rankjudge.core.text import name_key
 from rankjudge.generation.discovery.dialogues import read_dialogues
 from rankjudge.judging.prompt import Prompt
@@ -113,7 +113,7 @@ def test_a_log_sheet_keeps_its_sessions_apart_and_names_unknown_roles():
 def test_a_blank_reply_and_a_decimal_comma_spoil_no_prediction():
     sheet = saved("pair_id;reply;verdict;flawed_round;failure_type\n007; ;A;2,0;evasion\n")
     prediction = read_predictions(sheet, "NA")["NA"]["007"]
-    assert READINGS["diagnosis"](prediction) == Diagnosis("A", 2, "evasion")
+    assert READINGS["diagnosis"](prediction) == Answer("A", 2, "evasion")
 
 
 def test_names_that_differ_in_a_vowel_sign_stay_apart():

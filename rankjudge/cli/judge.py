@@ -1,7 +1,9 @@
 """`rankjudge judge`."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -10,7 +12,8 @@ from rankjudge.cli import options, output, startup
 
 def judge(
     source: Annotated[
-        str, typer.Argument(help="`starter`, a pairs file, a run or release folder, or a Hub id.")
+        str,
+        typer.Argument(help="`starter`, a file of pairs or logs, a run, a release or a Hub id."),
     ],
     judges: Annotated[
         list[str] | None,
@@ -23,53 +26,76 @@ def judge(
         Path | None,
         typer.Option(help="The run folder. Default: SOURCE if it is one, else runs/NAME."),
     ] = None,
+    column: options.Columns = None,
     protocol: Annotated[
-        Literal["pairwise", "pointwise"],
-        typer.Option(help="Show the two conversations together, or grade each alone."),
+        str,
+        typer.Option(
+            help="For pairs: `pairwise` shows both conversations, `pointwise` each alone."
+        ),
     ] = "pairwise",
     context: Annotated[bool, typer.Option(help="Show judges the document.")] = True,
-    analysis: Annotated[bool, typer.Option(help="Ask for reasoning before the diagnosis.")] = True,
+    analysis: Annotated[bool, typer.Option(help="Ask for reasoning before the answer.")] = True,
     both_orders: Annotated[
         bool, typer.Option("--both-orders", help="Also judge with the conversations exchanged.")
     ] = False,
-    prompt: Annotated[Path | None, typer.Option(help="Your own prompt, a Jinja file.")] = None,
+    repeats: Annotated[
+        int | None, typer.Option(min=1, help="Ask each question this many times, to measure noise.")
+    ] = None,
+    prompt: Annotated[
+        Path | None, typer.Option(help="Your own prompt, which shows {{ conversation }}.")
+    ] = None,
     taxonomy: Annotated[
         Path | None, typer.Option(help="Failure types to show, where SOURCE does not record them.")
     ] = None,
+    part: options.Part = None,
     limit: Annotated[
-        int | None, typer.Option(min=1, help="Judge this many pairs, across types and domains.")
+        int | None, typer.Option(min=1, help="Judge this many items, across types and domains.")
     ] = None,
     seed: options.Seed = 0,
+    keep_going: Annotated[
+        bool, typer.Option("--keep-going", help="Go on even if most first replies are unreadable.")
+    ] = False,
     concurrency: options.Concurrency = None,
     max_cost: options.MaxCost = None,
     dry_run: options.DryRun = False,
     as_json: output.JsonFlag = False,
 ) -> None:
-    """Run judges over pairs and print their leaderboard."""
+    """Run judges over pairs or single conversations, and print their leaderboard."""
     startup.spare_pandas()
     from rankjudge.cli.board import print_board
     from rankjudge.judging import run
 
-    result = run.judge(
-        source,
-        [options.model_argument(model) for model in judges or ()],
-        roster=roster,
-        out=out,
-        protocol=protocol,
-        context=context,
-        analysis=analysis,
-        both_orders=both_orders,
-        prompt=prompt,
-        taxonomy=taxonomy,
-        limit=limit,
-        seed=seed,
-        concurrency=concurrency,
-        max_cost=max_cost,
-        dry_run=dry_run,
-    )
+    with redirect_stdout(sys.stderr):  # a function judge may print
+        result = run.judge(
+            source,
+            [options.model_argument(model) for model in judges or ()],
+            roster=roster,
+            out=out,
+            columns=options.column_names(column),
+            repeats=repeats,
+            part=part,
+            keep_going=keep_going,
+            protocol=protocol,
+            context=context,
+            analysis=analysis,
+            both_orders=both_orders,
+            prompt=prompt,
+            taxonomy=taxonomy,
+            limit=limit,
+            seed=seed,
+            concurrency=concurrency,
+            max_cost=max_cost,
+            dry_run=dry_run,
+        )
     if result.ratings and not as_json:
         print_board(result.ratings, highlight=result.judges)
     if dry_run and not as_json and not result.messages():
         output.say("These judges make no call.")
     saved = result.folder / "matches.parquet" if result.folder and result.matches.num_rows else None
-    output.conclude(result, dry_run, as_json, *([f"The matches are in {saved}."] if saved else []))
+    closing = [f"The matches are in {saved}."] if saved else []
+    try:
+        output.conclude(result, dry_run, as_json, *closing)
+    except typer.Exit:
+        if result.unreadable:  # running it again would not help
+            raise typer.Exit(2) from None
+        raise

@@ -95,6 +95,17 @@ def transcript(messages: Sequence[Message]) -> str:
     return "\n".join(lines)
 
 
+def last_exchange(messages: Sequence[Message]) -> tuple[str, str]:
+    """All before the last answer and that answer, for judges that take an input and an output."""
+    roles = [message["role"] for message in messages]
+    if roles == ["user", "assistant"] and "tool_calls" not in messages[1]:
+        return messages[0]["content"], messages[1]["content"]
+    if roles[-1] != "assistant" or "tool_calls" in messages[-1]:  # the log ends after its answer
+        said = (m["content"] for m in reversed(messages) if m["role"] == "assistant")
+        return transcript(messages), next(filter(None, said), "")
+    return transcript(messages[:-1]), messages[-1]["content"]
+
+
 def as_text(text: str, tags: Iterable[str]) -> str:
     """Users' text with `tags` escaped, so that it cannot open or close a part of a prompt."""
     if "<" not in text or not (names := "|".join(map(re.escape, tags))):

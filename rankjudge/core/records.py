@@ -13,6 +13,8 @@ from rankjudge.core.text import digest
 
 Verdict = Literal["A", "B"]
 Status = Literal["ok", "invalid", "truncated", "error"]
+# What a judge answers. On one conversation, a diagnosis also says whether it is flawed at all.
+Form = Literal["diagnosis", "verdict", "pass_fail", "score"]
 Criterion = Literal["joint", "verdict-round", "verdict"]
 
 DEFAULT_DOMAIN = "general"
@@ -25,6 +27,7 @@ LABEL_COLUMNS = {
     "failure_type": "label_type",
 }
 DIAGNOSIS = tuple(LABEL_COLUMNS)
+MEASURES = ("prompt_tokens", "completion_tokens", "cost_usd")
 # The `protocol` of a match whose judge names no round and no type: on a pair, and on a single.
 VERDICT_ONLY, PASS_FAIL = UNDIAGNOSED = ("verdict-only", "pass-fail")
 
@@ -37,15 +40,6 @@ class Document:
     domain: str
     text: str
     passage: int = 1
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    """Which conversation is better, and where and how the other one fails."""
-
-    verdict: Verdict
-    flawed_round: int
-    failure_type: str
 
 
 @dataclass(frozen=True)
@@ -116,6 +110,39 @@ class Item:
         cells |= {"pair_id": self.item_id, "n_rounds": self.n_rounds}
         own = (*sides, answer, *_ALWAYS)
         return {n: cells.get(n) for n in _ITEM_TYPES if n in own or cells.get(n) is not None}
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The fields that a judge gave. A verdict is "A", "B" or "tie", by place in the question."""
+
+    verdict: str | None = None
+    flawed_round: int | None = None
+    failure_type: str | None = None
+    passed: bool | None = None
+    score: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Judgment:
+    """One judge's one answer to one question."""
+
+    status: Status
+    answer: Answer = Answer()
+    reply: str | None = None
+    error: str | None = None  # why the status is not `ok`
+    form: Form | None = None  # what the reply was read as
+    sides: tuple[int, ...] = (0, 1)  # the item's conversations that were shown, in that order
+    repeat: int = 0
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    cost_usd: float | None = None
+
+    @property
+    def verdict(self) -> str | None:
+        """The answer's verdict, by the pair's own sides."""
+        verdict = self.answer.verdict
+        return "AB"[self.sides["AB".index(verdict)]] if verdict in ("A", "B") else verdict
 
 
 SIDES = ("conversation_a", "conversation_b")
@@ -218,6 +245,15 @@ MATCH_SCHEMA = pa.schema(
         ("threshold", pa.float64()),  # the stated one
         ("higher", pa.string()),  # "worse" where a high score fails; scores are kept as given
         ("flip_rate", pa.float64()),  # the chance that two repeats disagree
+    ]
+)
+JUDGMENT_SCHEMA = pa.schema(
+    [
+        *map(MATCH_SCHEMA.field, ("judge", "pair_id")),
+        ("shown", pa.string()),  # "AB" or "BA"; "A" or "B" for one conversation
+        ("repeat", pa.int32()),
+        *map(MATCH_SCHEMA.field, ("status", *DIAGNOSIS, "passed", "score", "reply", "error")),
+        *map(MATCH_SCHEMA.field, MEASURES),
     ]
 )
 MATCH_ORDER = [("judge", "ascending"), ("pair_id", "ascending")]

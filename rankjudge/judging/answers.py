@@ -1,16 +1,33 @@
-"""From the fields that a judge gave to a checked diagnosis or grade."""
+"""From whatever a judge returned to a checked answer."""
 
+import json
+import math
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import is_dataclass, replace
 from string import ascii_lowercase
 from typing import Any
 
-from rankjudge.core.records import Diagnosis, Verdict
+import orjson
+from pydantic import BaseModel
+
+from rankjudge.core.records import Answer, Form, Judgment
 from rankjudge.core.text import name_key
-from rankjudge.judging.parsing import UnusableReply, final_fields, named_fields
+from rankjudge.judging.judges import Reading
+from rankjudge.judging.parsing import (
+    UnusableReply,
+    after_thinking,
+    final_fields,
+    final_passed,
+    final_score,
+    final_verdict,
+)
+from rankjudge.models.chat import Reply
+
+REFUSED = "the model refused"
+OTHER_FAILURE = "other"  # for a real conversation's failure that fits no type
 
 _FIELD_NAMES = {
     "verdict": "verdict",
@@ -22,61 +39,177 @@ _FIELD_NAMES = {
     "flawed": "flawed",
     "isflawed": "flawed",
 }
-_VERDICTS: dict[str, Verdict] = {"a": "A", "b": "B", "conversationa": "A", "conversationb": "B"}
+_VERDICTS: dict[str, str] = {"a": "A", "b": "B", "conversationa": "A", "conversationb": "B"}
 _NUMBER = re.compile(
     r"\[*(?:round ?)?(-?\d{1,6}(?:\.\d{1,20})?)(?:,00?)?(?: ?/ ?10)?\]*", re.IGNORECASE
 )
 _LONGEST_VALUE = 1000  # characters; Unicode normalisation can take quadratic time
 
-Answer = str | Mapping[str, Any] | Diagnosis | None
-
-
-@dataclass(frozen=True)
-class Grade:
-    """A pointwise judgment of one conversation."""
-
-    score: float
-    flawed_round: int | None
-    failure_type: str | None
+# Where other tools' result objects keep their answer and its reason.
+_ATTRIBUTES = ("score", "success", "passed", "value", "reason", "explanation", "comment")
 
 
 class AnswerReader:
-    """Reads raw replies and dicts alike. Raises `UnusableReply` rather than guess."""
+    """Reads a reply as the form that was asked for, or else as the form that it has."""
 
-    def __init__(self, type_names: Sequence[str]) -> None:
+    def __init__(self, type_names: Sequence[str], reading: Reading | None = None) -> None:
+        self._reading = reading or Reading()
         self._types: dict[str, str] = {}
         for letter, name in zip(ascii_lowercase, type_names, strict=False):
             key = name_key(name)
             self._types |= dict.fromkeys((letter, letter + key, key + letter), name)
         self._types |= {name_key(name): name for name in type_names}
 
-    def diagnosis(self, answer: Answer, n_rounds: int | None) -> Diagnosis:
-        fields = _fields(answer)
-        return Diagnosis(
-            verdict=_choice(fields, "verdict", _VERDICTS),
-            flawed_round=_round(fields, n_rounds),
-            failure_type=_choice(fields, "failure_type", self._types),
+    def judgment(
+        self, reply: Reply, form: Form | None, n_rounds: int | None, sides: tuple[int, ...] = (0, 1)
+    ) -> Judgment:
+        """`sides` were shown: two for a comparison, or one."""
+        status, answer, error = reply.outcome, Answer(), reply.error
+        if status == "refused":
+            return Judgment("invalid", answer, reply.text, REFUSED, form, sides)
+        if status != "complete":
+            return Judgment(status, answer, reply.text, error, form, sides)
+        try:
+            text = self._found(reply.text)
+            if len(sides) == 2:
+                form, answer = self._comparison(text, form, n_rounds)
+            else:
+                form, answer = self._grade(text, form, n_rounds)
+        except UnusableReply as unusable:
+            return Judgment("invalid", answer, reply.text, str(unusable), form, sides)
+        return Judgment("ok", answer, reply.text, None, form, sides)
+
+    def diagnosis(self, returned: Any, n_rounds: int | None) -> Answer:
+        """Raises `UnusableReply` rather than guess."""
+        return self._comparison(as_reply(returned).text, "diagnosis", n_rounds)[1]
+
+    def grade(self, returned: Any, n_rounds: int | None) -> Answer:
+        """The diagnosis of one conversation."""
+        return self._grade(as_reply(returned).text, "diagnosis", n_rounds)[1]
+
+    def _found(self, text: str) -> str:
+        """The last match of the user's pattern, or its first group."""
+        if not (pattern := self._reading.pattern):
+            return text
+        if not (found := list(re.finditer(pattern, after_thinking(text)))):
+            raise UnusableReply("the pattern matches nothing in the reply")
+        return next(filter(None, found[-1].groups()), found[-1][0])
+
+    def _comparison(
+        self, text: str, form: Form | None, n_rounds: int | None
+    ) -> tuple[Form, Answer]:
+        fields = {} if form == "verdict" else final_fields(text, _FIELD_NAMES)
+        if form != "diagnosis" and not _locates_flaw(fields):
+            return "verdict", Answer(final_verdict(text))
+        verdict, flawed_round = _choice(fields, "verdict", _VERDICTS), _round(fields, n_rounds)
+        return "diagnosis", Answer(
+            verdict, flawed_round, _choice(fields, "failure_type", self._types)
         )
 
-    def grade(self, answer: Answer, n_rounds: int | None) -> Grade:
-        fields = _fields(answer)
-        score = _number(fields, "score")
-        if not 1 <= score <= 10:
-            raise UnusableReply(f"score {score:g} is outside 1 to 10")
-        flag = _given(fields, "flawed") if "flawed" in fields else "flawed_round" in fields
-        if _key(flag) in ("false", "no", "0"):
-            return Grade(score, None, None)
-        return Grade(score, _round(fields, n_rounds), _choice(fields, "failure_type", self._types))
+    def _grade(self, text: str, form: Form | None, n_rounds: int | None) -> tuple[Form, Answer]:
+        fields = final_fields(text, _FIELD_NAMES)
+        passed, score = _passed(text, fields), self._score(text)
+        if form == "diagnosis" or (form is None and _locates_flaw(fields)):
+            return "diagnosis", self._decided(self._diagnosed(fields, passed, score, n_rounds))
+        if form is None and self._reading.threshold is not None and score is not None:
+            form = "score"
+        if form != "score" and passed is not None:
+            return "pass_fail", Answer(passed=passed, score=score)
+        if form == "score" and score is None and passed is not None and not self._reading.scale:
+            score = float(passed)  # as when a grader's C, P and I mean 1, 0.5 and 0
+        if form == "pass_fail" or score is None:
+            wanted = {"pass_fail": "pass or fail", "score": "score"}.get(form or "")
+            raise UnusableReply(f"the reply gives no {wanted or 'pass, fail or score'}")
+        return "score", self._decided(Answer(score=score))
+
+    def _diagnosed(
+        self, fields: dict[str, Any], passed: bool | None, score: float | None, n_rounds: int | None
+    ) -> Answer:
+        if "score" in fields or passed is None:
+            score = _number(fields, "score")
+            low, high = self._reading.scale or (1, 10)
+            if not low <= score <= high:
+                raise UnusableReply(f"score {score:g} is outside {low:g} to {high:g}")
+        if passed or (passed is None and "flawed_round" not in fields):
+            return Answer(passed=True, score=score)
+        types = {OTHER_FAILURE: OTHER_FAILURE} | self._types
+        flawed_round, failure_type = (
+            _round(fields, n_rounds),
+            _choice(fields, "failure_type", types),
+        )
+        return Answer(None, flawed_round, failure_type, False, score)
+
+    def _score(self, text: str) -> float | None:
+        try:
+            score = final_score(text)
+        except UnusableReply:
+            return None
+        low, high = self._reading.scale or (-math.inf, math.inf)
+        if not low <= score <= high:
+            raise UnusableReply(f"score {score:g} is outside {low:g} to {high:g}")
+        return score
+
+    def _decided(self, answer: Answer) -> Answer:
+        return replace(answer, passed=self._reading.passes(answer.score, answer.passed))
 
 
-def _fields(answer: Answer) -> dict[str, Any]:
-    if isinstance(answer, str):
-        return final_fields(answer, _FIELD_NAMES)
-    if isinstance(answer, Diagnosis):
-        return vars(answer)
-    if isinstance(answer, Mapping):
-        return named_fields(answer, _FIELD_NAMES)
-    raise UnusableReply("no answer was given")
+def as_reply(returned: Any) -> Reply:
+    """What a function or a user's program got from its judge, as the reply of a model."""
+    if returned is None or isinstance(returned, str):
+        return Reply("complete", returned or "")
+    if isinstance(returned, list | tuple) and returned and isinstance(returned[-1], Mapping):
+        return as_reply(returned[-1])  # a pipeline's results, or a chat that ends with the reply
+    fields = returned if isinstance(returned, Mapping) else _fields(returned)
+    if isinstance(fields, Mapping) and "verdict" not in fields:
+        if "generated_text" in fields:
+            return as_reply(fields["generated_text"])
+        if "value" in fields and "score" not in fields:  # a letter grade, or a number
+            fields = {"grade" if isinstance(fields["value"], str) else "score": fields["value"]} | {
+                name: value for name, value in fields.items() if name != "value"
+            }
+        elif "choices" in fields or {"role", "content"} <= fields.keys():
+            from rankjudge.models.wire import reply_from
+
+            return reply_from(orjson.loads(_json(fields)))
+    return Reply("complete", _json(fields))
+
+
+def _json(value: Any) -> str:
+    options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
+    try:
+        return orjson.dumps(value, default=_fields, option=options).decode()
+    except TypeError:  # orjson refuses half an emoji, a huge integer or a tuple as a key
+        with suppress(ValueError, RecursionError):  # too large to spell, and so no answer
+            return json.dumps(value, default=_fields, skipkeys=True)
+    return ""
+
+
+def _fields(value: Any) -> Any:
+    """An object as data that JSON can hold."""
+    if isinstance(value, int | float | list | tuple):
+        return value
+    if is_dataclass(value):
+        return vars(value)
+    if isinstance(value, Mapping | BaseModel):
+        return dict(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return {name: getattr(value, name) for name in _ATTRIBUTES if hasattr(value, name)} or str(
+        value
+    )
+
+
+def _locates_flaw(fields: dict[str, Any]) -> bool:
+    return "flawed_round" in fields or "failure_type" in fields
+
+
+def _passed(text: str, fields: dict[str, Any]) -> bool | None:
+    if "flawed" in fields:
+        return _key(_given(fields, "flawed")) in ("false", "no", "0")
+    try:
+        return final_passed(text)
+    except UnusableReply:
+        return None
 
 
 def _given(fields: dict[str, Any], name: str) -> Any:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rankjudge.core.records import DIAGNOSIS, VERDICT_ONLY
 from rankjudge.core.scoring import award_credit
-from rankjudge.judging.jury import prevailing, support
+from rankjudge.judging.kinds.jury import prevailing, support
 from rankjudge.leaderboard.results import Results
 from rankjudge.rating.arrays import Flags, Floats, Indices
 from rankjudge.readers.cells import coded

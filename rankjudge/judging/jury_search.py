@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import CREDIT_COLUMNS, Criterion
 from rankjudge.core.text import digest
-from rankjudge.judging.jury import PREFIX
+from rankjudge.judging.judges import JURY
 from rankjudge.judging.jury_replay import Court, recorded_ballots
 from rankjudge.leaderboard.results import Results
 from rankjudge.rating.arrays import Flags, Floats, Indices
@@ -166,7 +166,7 @@ def _candidates(
     results: Results, coverage: Floats, cost: Floats, limit: float | None
 ) -> tuple[Indices, list[str]]:
     bars = {
-        "already a jury": _is_a(results, PREFIX),
+        "already a jury": _is_a(results, JURY),
         f"scored on under {LEAST_COVERAGE:.0%} of the pairs": coverage < LEAST_COVERAGE,
     }
     if limit is not None:

@@ -7,8 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rankjudge.core.columns import with_column
-from rankjudge.core.records import CREDIT_COLUMNS, DIAGNOSIS, VERDICT_ONLY
-from rankjudge.judging.matching import strictest_criterion
+from rankjudge.core.records import CREDIT_COLUMNS, DIAGNOSIS
 from rankjudge.leaderboard import Ratings, place, rate
 from rankjudge.readers.cells import coded
 from rankjudge.readers.sources import Source
@@ -16,25 +15,33 @@ from rankjudge.readers.sources import Source
 _RESULT = ["pair_id", "status", *DIAGNOSIS, "correct"]
 
 
-def among_panel(matches: pa.Table, source: Source | None) -> Ratings:
-    """A namesake on the panel is the same judge if its results are; else it is marked (panel)."""
-    verdicts: dict[str, Any] = (
-        {"criterion": "verdict"} if strictest_criterion(matches) == "verdict" else {}
-    )
+def among_panel(matches: pa.Table, source: Source | None, same_items: bool = False) -> Ratings:
+    """A namesake on the panel is the same judge if its results are; else it is marked (panel).
+
+    With `same_items`, the panel's matches on other items stay out.
+    """
+    answered = matches.filter(pc.field("correct_verdict").is_valid())
+    verdicts: dict[str, Any] = {"criterion": "verdict"} if answered["correct"].null_count else {}
     if source is None or source.matches is None:
         return rate(matches, **verdicts)
     panel, rating = source.matches.table, source.matches.rating | verdicts
+    if same_items:
+        panel = panel.filter(pc.is_in(panel["pair_id"], matches["pair_id"].unique()))
     if not pc.count(panel[CREDIT_COLUMNS[rating.get("criterion", "joint")]]).as_py():
-        alone = rate(matches, **verdicts)
-        note = f"The panel is not shown: it is not scored by {alone.criterion} correctness."
-        return replace(alone, notes=(*alone.notes, note))
+        if verdicts or not pc.count(panel["correct_verdict"]).as_py():
+            alone = rate(matches, **verdicts)
+            note = "The panel is not shown: it has no score that compares with these."
+            return replace(alone, notes=(*alone.notes, note))
+        rating["criterion"] = "verdict"
     for name in set(matches["judge"].unique().to_pylist()) & set(source.matches.judges.names):
         if _results(matches, name).equals(_results(panel, name)):
             matches = matches.filter(pc.field("judge") != name)
         else:
             renamed = pc.if_else(pc.equal(panel["judge"], name), f"{name} (panel)", panel["judge"])
             panel = with_column(panel, "judge", renamed)
-    recorded = replace(source.matches, table=panel, judges=coded(panel["judge"]))
+    recorded = replace(
+        source.matches, table=panel, judges=coded(panel["judge"]), pairs=coded(panel["pair_id"])
+    )
     if not matches.num_rows:
         return rate(recorded, **rating)
     ratings = place(matches, recorded, **rating)
@@ -48,7 +55,7 @@ def _results(matches: pa.Table, judge: str) -> pa.Table:
 def _prompted(matches: pa.Table) -> pa.Table:
     """Baselines and reward models read no prompt."""
     baseline = pc.starts_with(pc.coalesce(matches["model"], matches["judge"]), "baseline:")
-    scores = pc.equal(matches["protocol"], VERDICT_ONLY).fill_null(False)
+    scores = pc.starts_with(matches["model"], "reward:").fill_null(False)
     return matches.select(["judge", "prompt_hash"]).filter(pc.invert(pc.or_(baseline, scores)))
 
 

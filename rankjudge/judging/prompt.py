@@ -32,10 +32,12 @@ _ROLES = ("system", "user")
 class Prompt:
     """A file's `system` and `user` blocks are its messages; without blocks it is one message."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, braced: Collection[str] = ()) -> None:
+        """A file written for `str.format` may show the variables in `braced` as `{name}`."""
         self.path = path
         self.source = source = read_text(path)
         self.hash = digest(source)[:16]
+        source = _from_format(source, braced)
         self._tags = sorted(set(re.findall(r"</([\w-]+)>", source)))
         try:
             tree = _JINJA.parse(source)
@@ -71,6 +73,22 @@ class Prompt:
             raise InputError(
                 f"{self.path}: {error}. Its variables are {', '.join(sorted(values))}."
             ) from error
+
+
+def _from_format(source: str, names: Collection[str]) -> str:
+    """A `str.format` template as Jinja. Any other file is Jinja already."""
+    fields = "|".join(names)
+    if not fields or "{%" in source or re.search(rf"\{{\{{ *(?:{fields})\b", source):
+        return source
+    parts = re.split(rf"\{{({fields})\}}", source)
+    if len(parts) == 1:
+        return source
+    doubled = "{{" in source  # or else the closing braces of a JSON example are literal
+    texts = [text.replace("{{", "{").replace("}}", "}") if doubled else text for text in parts]
+    return "".join(
+        f"{{{{ {text} }}}}" if index % 2 else text.replace("{", "{{ '{' }}")
+        for index, text in enumerate(texts)
+    )
 
 
 def _is_block_or_blank(node: nodes.Node) -> bool:

@@ -1,42 +1,40 @@
-"""`judge`: run judges over pairs, keep their matches, and rate them."""
+"""`judge`: run judges over items, keep their matches, and rate them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankjudge.core.errors import check_count
-from rankjudge.core.records import UNSCORED, VERDICT_ONLY, Item
+from rankjudge.core.errors import InputError, check_count
+from rankjudge.core.parts import Part, check_part, part_of
+from rankjudge.core.records import Judgment
 from rankjudge.core.text import counted
-from rankjudge.judging.baselines import BASELINES
-from rankjudge.judging.jury import members_of
-from rankjudge.judging.jury_matching import AnyMatcher, matchers_for
-from rankjudge.judging.matching import scored_matches, strictest_criterion
+from rankjudge.judging.folders import check_folder, default_folder, is_own, save_run
+from rankjudge.judging.kinds.baseline import BASELINES
+from rankjudge.judging.matches import judgments_table, scored_matches
 from rankjudge.judging.panel import among_panel
-from rankjudge.judging.roster import Judge, JudgeLike, read_roster, resolve_judges
-from rankjudge.judging.saving import check_folder, save_matches
+from rankjudge.judging.roster import JudgeLike, read_roster, resolve_judges
+from rankjudge.judging.runner import answerers, run_judges
 from rankjudge.judging.selection import sample_pairs
 from rankjudge.leaderboard import Ratings, rate
-from rankjudge.models.blocking import for_each, run_blocking
 from rankjudge.models.caller import Caller
-from rankjudge.models.running import StageResult, working
+from rankjudge.models.running import StageResult
 from rankjudge.models.spec import Model
 from rankjudge.readers.runs import RunFolder
-from rankjudge.readers.sources import Source, open_items
-
-DEFAULT_RUNS = Path("runs")
-_ROWS_HELD = 1000  # for each judge, before they become a table, which takes far less memory
+from rankjudge.readers.sources import open_items
 
 
 @dataclass(frozen=True)
 class JudgeResult(StageResult):
     matches: pa.Table  # of this call's judges
-    ratings: Ratings | None  # None when nothing was scored
+    judgments: pa.Table  # each answer that went into them
+    ratings: Ratings | None  # None when nothing was answered
     judges: tuple[str, ...]  # of this call; `ratings` also holds the source's panel
     folder: Path | None
+    unreadable: tuple[str, ...] = ()  # the judges that were stopped for their first replies
 
     def to_dict(self) -> dict[str, Any]:
         board = self.ratings.to_dict() if self.ratings else {"judges": [], "pairs": []}
@@ -55,125 +53,91 @@ def judge(
     *,
     roster: str | Path | None = None,
     out: str | Path | None = None,
-    protocol: Literal["pairwise", "pointwise"] = "pairwise",
+    columns: Mapping[str, str] | None = None,
+    protocol: str = "pairwise",
     context: bool = True,
     analysis: bool = True,
     both_orders: bool = False,
+    repeats: int | None = None,
     prompt: str | Path | None = None,
     taxonomy: str | Path | None = None,
+    part: Part | None = None,
     limit: int | None = None,
     seed: int = 0,
+    keep_going: bool = False,
     concurrency: int | None = None,
     max_cost: float | None = None,
     dry_run: bool = False,
     progress: bool = True,
 ) -> JudgeResult:
-    """Judge `pairs` (a SOURCE, a build's result, a Dataset, a DataFrame or rows).
+    """Judge the pairs or singles of a SOURCE, a build's result, a Dataset, a DataFrame or rows.
 
-    A judge is a MODEL string, a dict of settings or of a jury, a `Judge`, or a function from a pair
-    without its label to a diagnosis, a raw reply or None. With none given, the baselines run.
+    A judge is a MODEL string, a dict of settings or of a jury, a `Judge`, or a function from an
+    item without its label to an answer, a raw reply or None. With none given, the baselines run.
     Replies are stored in `out`: by default the source's own run folder, or else `runs/NAME`.
+    `columns` maps our column names to the table's, as in `{"passed": "reward"}`.
     """
-    all_pairs, types, source, _ = open_items(pairs, taxonomy)
+    given = open_items(pairs, taxonomy, columns)
     check_count("--limit", limit)
-    chosen = sample_pairs(all_pairs, limit, seed) if limit else all_pairs
+    chosen = given.items
+    if part:
+        check_part(part)
+        if not (chosen := [i for i in chosen if part_of(i.cluster, i.item_id) == part]):
+            raise InputError(f"No item falls in the {part} part; the parts split by document.")
+    chosen = sample_pairs(chosen, limit, seed) if limit else chosen
 
-    if isinstance(judges, str | Mapping | Model) or callable(judges):
+    if isinstance(judges, str | Mapping | Model) or not isinstance(judges, Iterable):
         judges = [judges]
-    given = [*judges, *(read_roster(Path(roster)) if roster else ())]
-    setup = {
-        "protocol": protocol,
-        "context": context,
-        "analysis": analysis,
-        "both_orders": both_orders,
-        "prompt": prompt,
-    }
-    entrants = resolve_judges(given or BASELINES, setup)
-    matchers = matchers_for(entrants, types, chosen)
-    models = [member for entrant in entrants for member in members_of(entrant)]
+    named = [*judges, *(read_roster(Path(roster)) if roster else ())]
+    setup = {"protocol": protocol, "context": context, "analysis": analysis, "prompt": prompt}
+    panel = resolve_judges(
+        named or BASELINES, setup | {"both_orders": both_orders, "repeats": repeats}
+    )
+    ready = answerers(panel, given.taxonomy, chosen)
+    models = [member for one in panel for member in one.members]
 
-    folder = Path(out) if out else default_folder(source, models)
+    folder = Path(out) if out else default_folder(given, models)
     if folder:
-        check_folder(RunFolder(folder), all_pairs)
+        check_folder(RunFolder(folder), given)
     caller = Caller(folder, concurrency=concurrency, max_cost=max_cost, dry_run=dry_run)
     caller.check([model for model in models if model.backend != "baseline"])
 
-    played = run_blocking(_play(matchers, chosen, caller, progress))
+    ran = run_judges(ready, chosen, caller, progress=progress, keep_going=keep_going)
+    outcomes = dict(sorted((outcome.answerer.judge.label, outcome) for outcome in ran))
+    played = {name: scored_matches(o.answerer, o.judged) for name, o in outcomes.items()}
     matches = pa.concat_tables(played.values())
-    notes = [note for name, own in played.items() for note in _troubles(name, own)]
-    ratings, names = None, tuple(entrant.label for entrant in entrants)
+    judgments = pa.concat_tables(judgments_table(name, o.judged) for name, o in outcomes.items())
+    stopped = {name: o.unreadable for name, o in outcomes.items() if o.unreadable}
+    notes = [*given.notes, *(_stopped(name, example) for name, example in stopped.items())]
+    notes += [
+        note for name in played if name not in stopped for note in _troubles(name, played[name])
+    ]
+    answered = matches.filter(pc.field("status") != "error")
+    ratings = None
     if not dry_run:
         if folder:
-            settings = {matcher.judge.label: matcher.settings() for matcher in matchers}
-            notes += save_matches(RunFolder(folder), all_pairs, types, settings, matches)
-        if criterion := strictest_criterion(matches):
-            if source and source.folder and folder and folder.samefile(source.folder):
-                ratings = rate(folder, criterion=criterion)
-            else:
-                ratings = among_panel(matches, source)
-            notes += _off_the_board(matches, ratings)
+            settings = {one.judge.label: one.settings() for one in ready}
+            notes += save_run(RunFolder(folder), given, settings, matches, judgments)
+        if answered.num_rows:
+            whole = folder and not part and is_own(RunFolder(folder), given)
+            ratings = rate(folder) if whole else among_panel(matches, given.source, bool(part))
             notes += _others_in(folder, ratings) if folder else []
         notes += [
-            f"{name} has judged only {own.num_rows:,} of {len(chosen):,} pairs so far."
+            f"{name} has judged only {own.num_rows:,} of {counted(len(chosen), 'item')} so far."
             for name, own in played.items()
             if 0 < own.num_rows < len(chosen)
         ]
-    scored = matches.num_rows - matches["correct_verdict"].null_count
-    unfinished = len(chosen) * len(entrants) - scored
     return JudgeResult(
         matches,
+        judgments,
         ratings,
-        names,
+        tuple(one.label for one in panel),
         folder,
-        unfinished=unfinished,
+        tuple(stopped),
+        unfinished=len(chosen) * len(panel) - answered.num_rows,
         calls=caller.report,
         notes=tuple(notes),
     )
-
-
-def default_folder(source: Source | None, judges: Sequence[Judge]) -> Path | None:
-    if source and source.is_run:
-        return source.folder
-    if all(judge.backend == "baseline" for judge in judges):
-        return None  # nothing worth keeping
-    return DEFAULT_RUNS / (source.name if source else "pairs")
-
-
-async def _play(
-    matchers: Sequence[AnyMatcher],
-    pairs: Sequence[Item],
-    caller: Caller,
-    progress: bool,
-) -> dict[str, pa.Table]:
-    """Each judge's matches, in the order of their names."""
-    tables = {}
-    # Pairs on one document go together, which prompt caches reward.
-    ordered = sorted(pairs, key=lambda pair: (pair.context, pair.item_id))
-    async with working(caller, "Judging", len(matchers) * len(pairs), progress) as work:
-
-        async def play_all(matcher: AnyMatcher) -> None:
-            parts, rows = [], []
-
-            async def play(pair: Item) -> None:
-                rows.append(await matcher.match(pair, caller))
-                if len(rows) == _ROWS_HELD:
-                    parts.append(scored_matches(rows))
-                    rows.clear()
-
-            await work.each(ordered, play, members_of(matcher.judge))
-            own = pa.concat_tables([*parts, scored_matches(rows)])
-            tables[matcher.judge.label] = own.sort_by("pair_id")
-
-        await for_each(matchers, play_all, len(matchers))
-    return dict(sorted(tables.items()))
-
-
-def _off_the_board(matches: pa.Table, ratings: Ratings) -> list[str]:
-    verdicts_only = pc.equal(matches["protocol"], VERDICT_ONLY)
-    names = matches["judge"].filter(verdicts_only).unique().to_pylist()
-    if not names or ratings.criterion == "verdict":
-        return []
-    return [f"{', '.join(names)}: verdicts only. `rankjudge rank --criterion verdict` rates them."]
 
 
 def _others_in(folder: Path, ratings: Ratings) -> list[str]:
@@ -187,19 +151,34 @@ def _others_in(folder: Path, ratings: Ratings) -> list[str]:
     ]
 
 
+def _stopped(judge: str, example: Judgment) -> str:
+    reply = " ".join((example.reply or "").split())
+    shown = reply if len(reply) <= 400 else f"{reply[:150]} … {reply[-250:]}"
+    return (
+        f"{judge} was stopped, because most of its first replies cannot be read. In this one, "
+        f"{example.error}: {shown!r}. Say what it answers with `answers` (pass_fail, score, "
+        "verdict or diagnosis), `scale`, or a `pattern` that finds the answer, in a roster or as "
+        "in --judge '{model: MODEL, pattern: \"RESULT=(.+)\"}'. Stored replies are then read "
+        "again. --keep-going counts such replies as wrong instead."
+    )
+
+
 def _troubles(judge: str, matches: pa.Table) -> list[str]:
-    outcomes = list(zip(matches["status"].to_pylist(), matches["error"].to_pylist(), strict=True))
+    reasons: dict[str, list[str]] = {"error": [], "truncated": [], "invalid": []}
+    for row in matches.select(["status", "error"]).filter(pc.field("status") != "ok").to_pylist():
+        reasons[row["status"]].append(row["error"])
     notes = []
-    if failed := [error for status, error in outcomes if status in UNSCORED]:
+    if failed := reasons["error"]:
         notes.append(
             f"{judge}: {counted(len(failed), 'match')} not scored, which a rerun tries again. "
             f"One reason: {failed[-1]}"
         )
+    if cut := reasons["truncated"]:
+        notes.append(f"{judge}: {counted(len(cut), 'match')} cut short, and so wrong: {cut[-1]}")
     # So many unusable replies more often mean a wrong set-up than a weak judge.
-    invalid = [error for status, error in outcomes if status == "invalid"]
-    if 2 * len(invalid) > len(outcomes):
+    if 2 * len(invalid := reasons["invalid"]) > len(matches):
         notes.append(
-            f"{judge}: {len(invalid)} of {len(outcomes)} matches have no usable diagnosis, and "
+            f"{judge}: {len(invalid)} of {len(matches)} matches have no usable answer, and "
             f"count as wrong. One reason: {invalid[-1]}"
         )
     return notes

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import DIAGNOSIS, Item
 from rankjudge.core.text import name_key, plain_name
-from rankjudge.judging.functions import as_reply
+from rankjudge.judging.answers import as_reply
 from rankjudge.readers.items import holds_pairs, read_items
 from rankjudge.readers.predictions import diagnosis_columns
 from rankjudge.readers.sources import is_source, open_source

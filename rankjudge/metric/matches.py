@@ -19,7 +19,7 @@ from rankjudge.core.scoring import award_credit
 from rankjudge.core.taxonomy import Taxonomy
 from rankjudge.core.text import name_key
 from rankjudge.judging.answers import AnswerReader
-from rankjudge.judging.protocols import pairwise
+from rankjudge.judging.protocols import answer_columns
 from rankjudge.models.chat import Reply
 from rankjudge.readers.match_columns import SIDES
 from rankjudge.readers.sources import Source, is_source, open_source
@@ -104,7 +104,10 @@ def scored_replies(
     texts = pa.array(replies, pa.large_string()).dictionary_encode()
     # Each distinct reply is read once. Only its round depends on the pair that it was given for.
     spelled = texts.dictionary.to_pylist()
-    readings = [pairwise([Reply("complete", text)], reader, None) for text in spelled]
+    readings = [
+        answer_columns(reader.judgment(Reply("complete", text), "diagnosis", None))
+        for text in spelled
+    ]
     distinct = pa.Table.from_pylist([*readings, _NO_SUCH_ROUND], schema=_READ)
     beyond = pc.greater(distinct["flawed_round"].take(texts.indices), labels["n_rounds"])
     read = distinct.take(np.where(is_true(beyond), len(readings), texts.indices))

@@ -5,8 +5,8 @@ from typing import Any
 
 from rankjudge.core.conversations import Message
 from rankjudge.core.taxonomy import Taxonomy
-from rankjudge.judging.questions import Questions
-from rankjudge.judging.roster import Judge
+from rankjudge.judging.judges import Judge
+from rankjudge.judging.wording import JudgePrompts
 from rankjudge.readers.sources import open_items
 
 
@@ -17,6 +17,6 @@ def judge_messages(pairs: Any, *, taxonomy: str | Path | None = None) -> list[li
     return [asking.first_request(pair).messages for pair in rows]
 
 
-def questions(taxonomy: Taxonomy, prompt: str | Path = "default") -> Questions:
+def questions(taxonomy: Taxonomy, prompt: str | Path = "default") -> JudgePrompts:
     file = None if prompt == "default" else Path(prompt)
-    return Questions(Judge(model="python:predictions", prompt=file), taxonomy)
+    return JudgePrompts(Judge(model="python:predictions", prompt=file), taxonomy)

@@ -74,7 +74,7 @@ def score_batch(
         numbers = pa.array(range(len(labels))).cast(pa.string())
         labels = with_column(labels, "pair_id", numbers)
     reader = AnswerReader(types.type_names)
-    prompt_hash = questions(types, prompt).prompt_hash if prompt else None
+    prompt_hash = questions(types, prompt).prompt_hash() if prompt else None
     tables = {
         judge: scored_replies(judge, replies, labels, reader, prompt_hash)
         for judge, replies in batch.replies.items()

@@ -4,9 +4,9 @@ import math
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
+import pyarrow as pa
 import torch
 from accelerate import PartialState
 from accelerate.utils import gather_object
@@ -15,14 +15,13 @@ from transformers import TrainerCallback
 from rankjudge.core.errors import InputError
 from rankjudge.core.taxonomy import Taxonomy
 from rankjudge.judging.adapters import ADAPTER_RECORD
-from rankjudge.judging.matching import Matcher, scored_matches
-from rankjudge.judging.roster import Judge
-from rankjudge.models.blocking import run_blocking
+from rankjudge.judging.judges import Judge
+from rankjudge.judging.matches import scored_matches
+from rankjudge.judging.runner import answerers, run_judges
 from rankjudge.models.caller import Caller
 from rankjudge.models.chat import Backend, Reply, Request
 from rankjudge.models.local import LocalBackend
 from rankjudge.models.local.loading import load_model, with_adapter
-from rankjudge.models.running import working
 from rankjudge.models.spec import Model
 from rankjudge.probe.examples import Encoder
 from rankjudge.probe.folder import ProbeFolder, write_json
@@ -97,21 +96,12 @@ class Experiment:
         share = math.ceil(len(pairs) / self.processes.num_processes)
         mine = ordered[index * share : (index + 1) * share]
         judge = self.judge.model_copy(update={"model": name, "name": arm.name})
-        matcher, caller = Matcher(judge, self.taxonomy), _ResidentCaller(self.folder.replies(index))
+        caller = _ResidentCaller(self.folder.replies(index))
         caller.resident = LocalBackend(judge, loaded=(model, self.encoder.tokenizer))
-
-        async def judge_all() -> list[dict[str, Any]]:
-            try:
-                async with working(caller, "Judging", len(mine), progress=False) as work:
-                    return (
-                        await work.each(mine, partial(matcher.match, caller=caller), [judge])
-                    ).done
-            finally:
-                await caller.resident.close()
-
-        rows = gather_object(run_blocking(judge_all()))
+        (outcome,) = run_judges(answerers([judge], self.taxonomy, mine), mine, caller)
+        parts = gather_object([scored_matches(outcome.answerer, outcome.judged)])
         if self.processes.is_main_process:
-            self.folder.save_matches(arm, scored_matches(rows))
+            self.folder.save_matches(arm, pa.concat_tables(parts).sort_by("pair_id"))
 
 
 class _ResidentCaller(Caller):
@@ -121,6 +111,12 @@ class _ResidentCaller(Caller):
 
     async def ask(self, model: Model, request: Request, *, backend: Backend | None = None) -> Reply:
         return await super().ask(model, request, backend=self.resident)
+
+    async def __aexit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            await super().__aexit__(failure)
+        finally:
+            await self.resident.close()
 
 
 class _Progress(TrainerCallback):

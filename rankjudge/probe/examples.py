@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rankjudge.core.records import Item
-from rankjudge.judging.questions import Questions
+from rankjudge.judging.wording import JudgePrompts
 
 IGNORED = -100  # the label of a token that carries no loss
 
@@ -20,7 +20,7 @@ def target(pair: Item) -> str:
 class Encoder:
     """Uses the judge's own prompt and encoding, so training and evaluation cannot drift apart."""
 
-    questions: Questions
+    questions: JudgePrompts
     tokenizer: Any
 
     def example(self, pair: Item) -> dict[str, list[int]]:

@@ -11,9 +11,9 @@ from typing import Any
 from rankjudge.core.errors import InputError, needs_extra
 from rankjudge.core.records import Item
 from rankjudge.core.text import digest
-from rankjudge.judging.questions import Questions
-from rankjudge.judging.roster import Judge
-from rankjudge.judging.run import DEFAULT_RUNS
+from rankjudge.judging.folders import DEFAULT_RUNS
+from rankjudge.judging.judges import Judge
+from rankjudge.judging.wording import JudgePrompts
 from rankjudge.leaderboard import rate
 from rankjudge.models.local import local_identity
 from rankjudge.models.tokens import estimate_prompt
@@ -55,7 +55,7 @@ def probe(
     judge = Judge.parse(
         {"model": f"local:{chosen.model}", "context": chosen.context, "analysis": False}
     )
-    questions = Questions(judge, opened.taxonomy)
+    questions = JudgePrompts(judge, opened.taxonomy)
 
     def plan_by(length: Callable[[Item], int]) -> Plan:
         return make_plan(opened.items, elo, audit, chosen, length, opened.taxonomy.type_names)
@@ -121,16 +121,16 @@ def _pair_elo(source: Source) -> dict[str, float]:
     return {row["pair_id"]: row["elo"] for row in ratings.pairs if row["elo"] is not None}
 
 
-def _encoder(recipe: Recipe, questions: Questions) -> Encoder:
+def _encoder(recipe: Recipe, questions: JudgePrompts) -> Encoder:
     with needs_extra("train", "The probe"):
         from rankjudge.models.local.loading import load_tokenizer
     return Encoder(questions, load_tokenizer(recipe.model))
 
 
-def _identity(plan: Plan, judge: Judge, questions: Questions) -> dict[str, Any]:
+def _identity(plan: Plan, judge: Judge, questions: JudgePrompts) -> dict[str, Any]:
     return plan.recipe.model_dump(exclude=OPERATIONAL | _ADDS_ARMS) | {
         "model": local_identity(judge),
-        "prompt": questions.prompt_hash,
+        "prompt": questions.prompt_hash(),
         "evaluation pairs": digest([pair.row() for pair in plan.split.evaluation]),
         "bands": digest({band: [p.row() for p in pairs] for band, pairs in plan.bands.items()}),
     }

@@ -11,15 +11,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rankjudge.core.errors import InputError
+from rankjudge.core.records import matches_table
 from rankjudge.readers.files import read_text, remove_leftovers, replacing, write_file
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
 TABLES = ("pairs", "verification", "matches")
 
 
 @dataclass(frozen=True)
 class RunFolder:
-    """`run.json` and the tables `pairs`, `verification` and `matches`, each a Parquet file."""
+    """`run.json` and Parquet tables: `TABLES`, the `judgments` and the items' `sources`.
+
+    Format 1 lacks those last two, and the matches' later columns, which read as empty.
+    """
 
     path: Path
 
@@ -65,7 +69,12 @@ class RunFolder:
 
     def table(self, name: str, columns: list[str] | None = None) -> pa.Table | None:
         path = self.table_path(name)
-        return pq.ParquetFile(path).read(columns) if path.exists() else None
+        if not path.exists():
+            return None
+        table = pq.ParquetFile(path).read(columns)
+        if name == "matches" and columns is None:
+            return matches_table(dict(zip(table.column_names, table, strict=True)))
+        return table
 
     def replace_table(self, name: str, table: pa.Table) -> None:
         with replacing(self.table_path(name)) as scratch:
@@ -78,6 +87,9 @@ class RunFolder:
 
         self.path.mkdir(parents=True, exist_ok=True)
         with FileLock(self.path / ".tables.lock"):
-            for path in [self.record_path, *map(self.table_path, TABLES)]:
+            for path in [
+                self.record_path,
+                *map(self.table_path, (*TABLES, "judgments", "sources")),
+            ]:
                 remove_leftovers(path)
             yield

@@ -66,7 +66,7 @@ def test_judges_share_a_prompt_only_when_asked_alike_and_cannot_change_it():
 
 def test_a_long_run_keeps_every_match_in_order(monkeypatch):
     whole = rankjudge.judge(PAIRS).matches
-    monkeypatch.setattr("rankjudge.judging.run._ROWS_HELD", 5)
+    monkeypatch.setattr("rankjudge.judging.matches._ROWS_HELD", 5)
     assert rankjudge.judge(PAIRS[::-1]).matches.equals(whole)
     assert whole.equals(whole.sort_by([("judge", "ascending"), ("pair_id", "ascending")]))
 
@@ -124,7 +124,7 @@ def test_a_roster_sets_each_judge_up(server):
 @pytest.mark.parametrize(
     ("template", "message"),
     [
-        ("{conversation_a} {conversation_b}", "never shows conversation_a"),
+        ("{a} {b}", "never shows conversation_a"),
         ("{{ conversation_a }} {{ conversation_b }} {{ verdict }}", "'verdict' is undefined"),
         ("\n{% if %}", "line 2"),
     ],
@@ -255,12 +255,12 @@ def test_a_panel_members_name_is_known_with_a_no_break_space():
 
 def test_notes_say_what_the_board_cannot(server):
     mute = rankjudge.judge(PAIRS, lambda pair: "I like both.", out="run")
-    assert "42 of 42 matches have no usable diagnosis" in mute.notes[0]
+    assert "42 of 42 matches have no usable answer" in mute.notes[0]
 
     server.reply = lambda body: FINAL["no_quota"] if len(server.requests) > 5 else "{}"
     stopped = rankjudge.judge(PAIRS, server.model(), out="run", concurrency=1)
     assert "run also holds 1 earlier judge. `rankjudge rank run`" in repr(stopped)
-    assert "only 5 of 42 pairs" in repr(stopped)
+    assert "only 5 of 42 items" in repr(stopped)
 
 
 def test_results_can_be_rated_together():

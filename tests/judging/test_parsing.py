@@ -6,14 +6,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rankjudge.core.records import Diagnosis
-from rankjudge.judging.answers import AnswerReader, Grade
+from rankjudge.core.records import Answer
+from rankjudge.judging.answers import AnswerReader
 from rankjudge.judging.parsing import UnusableReply, final_object
 from tests.support.pairs import TYPES
 from tests.support.replies import HOSTILE, READINGS
 
 READER = AnswerReader(TYPES)
-RIGHT = Diagnosis("B", 3, "evasion")
+RIGHT = Answer("B", 3, "evasion")
 FINAL = '{"flawed_round": 3, "failure_type": "evasion", "verdict": "B"}'
 DRAFT = '{"flawed_round": 1, "failure_type": "disorganized", "verdict": "A"}'
 QUOTING = {"analysis": f"It says {DRAFT}\nVerdict: A </think> ```"} | vars(RIGHT)
@@ -111,11 +111,11 @@ def test_a_type_named_by_a_letter_keeps_its_name():
 
 
 def test_grades():
-    assert READER.grade('{"flawed": false, "flawed_round": 0, "score": 9}', 3) == Grade(
-        9, None, None
+    assert READER.grade('{"flawed": false, "flawed_round": 0, "score": 9}', 3) == Answer(
+        passed=True, score=9
     )
-    assert READER.grade("Score: 4.5/10\nFlawed round: 2\nFailure type: A", 3) == Grade(
-        4.5, 2, "self_contradiction"
+    assert READER.grade("Score: 4.5/10\nFlawed round: 2\nFailure type: A", 3) == Answer(
+        None, 2, "self_contradiction", False, 4.5
     )
     with pytest.raises(UnusableReply, match="outside 1 to 10"):
         READER.grade('Score: 8\n{"flawed": false, "score": 11}', 3)

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 import rankjudge
 from rankjudge import InputError
-from rankjudge.core.records import Diagnosis, items_table
+from rankjudge.core.records import Answer, items_table
 from rankjudge.core.text import digest
 from rankjudge.metric.uploads import score_file
 from rankjudge.readers.sources import open_source
@@ -57,7 +57,7 @@ MIXED = [
     LABEL,
     f"<think>{{</think>```json\n{json.dumps(LABEL)}\n```",
     {"verdict": "a", "worst_round": np.int64(2), "problem_type": "B"},
-    Diagnosis(**LABEL),
+    Answer(**LABEL),
     LABEL | {"flawed_round": 2.7},
     LABEL | {"flawed_round": True},
     LABEL | {"flawed_round": 4},

@@ -9,8 +9,8 @@ from datasets import Dataset
 from peft import get_peft_model_state_dict
 from trl import SFTConfig, SFTTrainer
 
-from rankjudge.judging.questions import Questions
-from rankjudge.judging.roster import Judge
+from rankjudge.judging.judges import Judge
+from rankjudge.judging.wording import JudgePrompts
 from rankjudge.probe.examples import IGNORED, Encoder
 from rankjudge.probe.memory import _kept_bytes
 from rankjudge.probe.recipe import load_recipe
@@ -20,7 +20,7 @@ from tests.support.pairs import make_pairs
 from tests.support.tiny_models import LLAMA, QWEN, tiny_model
 
 RECIPE = load_recipe(device="cpu", compile=False, learning_rate=0.01, epochs=3, warmup=0.0)
-QUESTIONS = Questions(Judge(model="local:tiny", analysis=False), default_taxonomy())
+QUESTIONS = JudgePrompts(Judge(model="local:tiny", analysis=False), default_taxonomy())
 
 
 def short_examples(count=4):

@@ -1,0 +1,218 @@
+"""Which run folder takes a source's matches, and how they join those of earlier commands."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rankjudge.core.columns import is_true, with_column
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import MATCH_ORDER, Item, items_table
+from rankjudge.core.text import counted, digest
+from rankjudge.judging.judges import Judge
+from rankjudge.readers.items import read_items
+from rankjudge.readers.runs import RunFolder
+from rankjudge.readers.sources import Items
+from rankjudge.readers.table_files import local_path
+
+DEFAULT_RUNS = Path("runs")
+_UNKNOWN = ""  # the origin of items in a folder of format 1
+
+
+def default_folder(given: Items, judges: Sequence[Judge]) -> Path | None:
+    """The source itself if it is a run; else runs/NAME, or NAME-2 if that is another source's."""
+    if given.source and given.source.is_run:
+        return given.source.folder
+    if all(judge.backend == "baseline" for judge in judges):
+        return None  # nothing worth keeping
+    name = given.source.name if given.source else "pairs"
+    taken = [DEFAULT_RUNS / name, *sorted(DEFAULT_RUNS.glob(f"{name}-[0-9]*"))]
+    held = [run for run in map(RunFolder, taken) if run.table_path("pairs").exists()]
+    for belongs in (_has_judged, _continues):
+        if run := next((run for run in held if belongs(run, given)), None):
+            return run.path
+    names = (DEFAULT_RUNS / (f"{name}-{number}" if number > 1 else name) for number in count(1))
+    return next(path for path in names if not RunFolder(path).table_path("pairs").exists())
+
+
+def check_folder(run: RunFolder, given: Items) -> None:
+    """Refuse, before any call, a folder whose tables these matches would spoil."""
+    run.check_writable()
+    if "build" in run.record() and not is_own(run, given):
+        built = _stored_items(run)
+        if any(built.get(item.item_id) != item for item in given.items):
+            raise InputError(f"{run.path} holds a build of other pairs; choose another --out.")
+
+
+def is_own(run: RunFolder, given: Items) -> bool:
+    """Whether the items were read from `run` itself."""
+    folder = given.source and given.source.folder
+    return bool(folder and run.path.exists() and run.path.samefile(folder))
+
+
+def save_run(
+    run: RunFolder,
+    given: Items,
+    judges: Mapping[str, dict[str, Any]],
+    matches: pa.Table,
+    judgments: pa.Table,
+) -> list[str]:
+    """Earlier matches stay, unless their item is gone or changed, or their judge's settings are."""
+    with run.updating():
+        record, items = run.record(), {item.item_id: item for item in given.items}
+        takes_items = "build" not in record and not is_own(run, given)
+        stored = items if is_own(run, given) else _stored_items(run)
+        origins = _origins(run, stored) if takes_items else {}
+        withdrawn = _earlier_state(run, given, stored, origins) - items.keys()
+        current = {name: item for name, item in stored.items() if name not in withdrawn} | items
+        unchanged = {name: item for name, item in current.items() if stored.get(name) == item}
+        known = record.get("judges", {})
+        reset = {name for name, settings in judges.items() if known.get(name, settings) != settings}
+
+        notes = []
+        if withdrawn:
+            notes.append(
+                f"{counted(len(withdrawn), 'item')} left {run.path}, because the source no "
+                "longer holds them. Their replies are still stored."
+            )
+        if (earlier := run.table("matches")) is not None:
+            replaced = _among(earlier, matches)
+            stale = _stale(earlier, unchanged) | _in(earlier["judge"], reset)
+            kept = _with_documents(earlier.filter(~replaced & ~stale), unchanged)
+            dropped = earlier.filter(stale & ~replaced & ~_in(earlier["pair_id"], withdrawn))
+            redone = set(earlier["judge"].filter(replaced).unique().to_pylist())
+            notes += _notes(judges, reset & redone, kept, len(dropped))
+            matches = pa.concat_tables([kept, matches])
+            if (answered := run.table("judgments")) is not None:
+                judgments = pa.concat_tables([answered.filter(_among(answered, kept)), judgments])
+
+        # The record marks the folder as ours, and goes before any table. The new settings and
+        # items go after the matches, so that a kill in between cannot hide which rows are stale.
+        run.update_record()
+        run.replace_table("judgments", judgments.sort_by(MATCH_ORDER))
+        run.replace_table("matches", matches.sort_by(MATCH_ORDER))
+        if takes_items:
+            origins |= dict.fromkeys(items, _origin(run, given))
+            if current != stored:
+                run.replace_table("pairs", items_table(current[name] for name in sorted(current)))
+            listed = {"pair_id": list(current), "source": [origins[name] for name in current]}
+            run.replace_table("sources", pa.table(listed))
+        if "build" not in record:
+            run.update_record(taxonomy=given.taxonomy.model_dump(mode="json"))
+        run.update_record(judges=dict(sorted((known | judges).items())))
+    return notes
+
+
+def _origin(run: RunFolder, given: Items) -> str:
+    """A path counts from the run, so that a project can move. A Hub id is any of its revisions."""
+    if not (source := given.source):
+        return f"memory:{digest(sorted(item.item_id for item in given.items))[:16]}"
+    path = local_path(source.given)
+    if source.given == "starter" or not path.exists():
+        return f"name:{source.given.partition('@')[0]}"
+    same_drive = path.resolve().anchor == run.path.resolve().anchor
+    place = os.path.relpath(path.resolve(), run.path.resolve()) if same_drive else path.resolve()
+    return f"path:{place}"
+
+
+def _origins(run: RunFolder, stored: Mapping[str, Item]) -> dict[str, str]:
+    """Where each stored item came from."""
+    table = run.table("sources")
+    known = dict(zip(*table.to_pydict().values(), strict=True)) if table else {}
+    return {name: known.get(name, _UNKNOWN) for name in stored}
+
+
+def _is_nameless(run: RunFolder, origin: str) -> bool:
+    """A table in memory, a file that has moved, or whatever a folder of format 1 was given."""
+    kind, _, place = origin.partition(":")
+    return not (run.path.resolve() / place).exists() if kind == "path" else kind != "name"
+
+
+def _earlier_state(
+    run: RunFolder, given: Items, stored: Mapping[str, Item], origins: Mapping[str, str]
+) -> set[str]:
+    """The items that this source held before. One without a name is known by most of its items."""
+    own, ids = _origin(run, given), {item.item_id for item in _still_given(given, stored)}
+    by_origin: dict[str, set[str]] = {}
+    for name, origin in origins.items():
+        by_origin.setdefault(origin, set()).add(name)
+    return {
+        name
+        for origin, names in by_origin.items()
+        if origin == own or (_is_nameless(run, origin) and 2 * len(names & ids) > len(names))
+        for name in names
+    }
+
+
+def _still_given(given: Items, stored: Mapping[str, Item]) -> Iterator[Item]:
+    for item in given.items:
+        if (held := stored.get(item.item_id)) and held.conversations == item.conversations:
+            yield item
+
+
+def _has_judged(run: RunFolder, given: Items) -> bool:
+    table = run.table("sources", ["source"])
+    return table is not None and _origin(run, given) in table["source"].unique().to_pylist()
+
+
+def _continues(run: RunFolder, given: Items) -> bool:
+    """Whether the source has all that `run` holds, or may be its source under another name."""
+    stored = _stored_items(run)
+    origins, shared = _origins(run, stored), list(_still_given(given, stored))
+    nameless = (_is_nameless(run, origin) for origin in {origins[i.item_id] for i in shared})
+    return len(shared) == len(stored) or any(nameless)
+
+
+def _stored_items(run: RunFolder) -> dict[str, Item]:
+    table = run.table("pairs")
+    return {item.item_id: item for item in read_items(table)} if table else {}
+
+
+def _in(column: pa.ChunkedArray, values: set[str]) -> Any:
+    return is_true(pc.is_in(column, pa.array(values, pa.string())))
+
+
+def _among(rows: pa.Table, others: pa.Table) -> Any:
+    """Which rows are of a judge and an item that met in `others`."""
+    keys = [pc.binary_join_element_wise(t["judge"], t["pair_id"], "\0") for t in (rows, others)]
+    return is_true(pc.is_in(keys[0], keys[1].combine_chunks()))
+
+
+def _stale(matches: pa.Table, unchanged: Mapping[str, Item]) -> Any:
+    """The hash tells of an edit that was made in the run's own table."""
+    at = pc.index_in(matches["pair_id"], pa.array(unchanged, pa.string()))
+    hashes = pa.array([item.content_hash for item in unchanged.values()], pa.string()).take(at)
+    return is_true(at.is_null()) | is_true(pc.not_equal(hashes, matches["item_hash"]))
+
+
+def _with_documents(matches: pa.Table, items: Mapping[str, Item]) -> pa.Table:
+    """Matches of format 1 do not name their document."""
+    at = pc.index_in(matches["pair_id"], pa.array(items, pa.string()))
+    documents = pa.array([item.cluster for item in items.values()], pa.string()).take(at)
+    return with_column(matches, "document_id", documents)
+
+
+def _notes(
+    judges: Mapping[str, dict[str, Any]], replaced: set[str], kept: pa.Table, dropped: int
+) -> list[str]:
+    notes = [
+        f"{name} had other settings before, and its earlier matches are replaced. To compare "
+        "the two, run the earlier set-up again under another `name`, or into another --out."
+        for name in sorted(replaced)
+    ]
+    notes += [
+        f"{name} keeps its earlier matches on other items. If it has been edited since, give it "
+        "a `version`, and they leave."
+        for name in sorted(judges.keys() & set(kept["judge"].unique().to_pylist()))
+        if judges[name]["model"].startswith("python:") and "version" not in judges[name]
+    ]
+    if dropped:
+        notes.append(
+            f"{counted(dropped, 'earlier match')} left the table, because their item or their "
+            "judge's settings changed. Their replies are still stored."
+        )
+    return notes

@@ -1,0 +1,79 @@
+"""A Python function as a judge."""
+
+import asyncio
+import copy
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from rankjudge.core.conversations import last_exchange, transcript
+from rankjudge.core.records import SIDES, Item
+from rankjudge.core.text import digest
+from rankjudge.judging.answers import as_reply
+from rankjudge.judging.judges import Judge
+from rankjudge.judging.kinds.prompted import PromptedModel
+from rankjudge.judging.protocols import Question
+from rankjudge.judging.wording import Wording
+from rankjudge.models.caller import Caller
+from rankjudge.models.chat import Reply, Request
+
+_ONE_CONVERSATION = ("conversation", "transcript", "input", "output")
+
+
+class Function(PromptedModel):
+    """Its results are stored and read like a model's replies."""
+
+    def __init__(self, judge: Judge, wording: Wording) -> None:
+        super().__init__(judge, wording)
+        # Nothing tells us that a function is still the same, unless its owner does.
+        self._version = judge.version or f"{wording.run_id} {id(judge.function)}"
+
+    def is_unproven(self, item: Item) -> bool:
+        return not self.questions(item)[0].is_comparison
+
+    async def _reply(self, question: Question, caller: Caller) -> Reply:
+        assert self.judge.function
+        item = question.item
+        asked = [self._version, item.item_id, *filter(None, (question.repeat, item.reference))]
+        request = replace(self.wording.request(question), attempt=int(digest(asked)[:15], 16))
+        call = _Call(self.judge.function, lambda: self._argument(question))
+        return await caller.ask(self.judge, request, backend=call)
+
+    def _argument(self, question: Question) -> dict[str, Any]:
+        item, shown = question.item, question.conversations
+        argument = {
+            "pair_id": item.item_id,
+            "domain": item.domain,
+            "context": item.context if self.judge.context else "",
+            "reference": item.reference,
+            "n_rounds": item.n_rounds,
+            "failure_types": self.wording.failure_types,
+        }
+        if question.is_comparison:
+            return argument | dict(zip(SIDES, shown, strict=True))
+        forms = shown[0], transcript(shown[0]), *last_exchange(shown[0])
+        return argument | dict(zip(_ONE_CONVERSATION, forms, strict=True))
+
+
+@dataclass(frozen=True)
+class _Call:
+    """A back end that answers one question by calling the function on it."""
+
+    function: Callable[..., Any]
+    argument: Callable[[], Mapping[str, Any]]
+
+    async def complete(self, request: Request) -> Reply:
+        # A copy, so that a function which edits its argument cannot change what others see.
+        argument = copy.deepcopy({**self.argument(), "messages": request.messages})
+        try:
+            returned = await asyncio.to_thread(self.function, argument)
+            return as_reply(await returned if inspect.isawaitable(returned) else returned)
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
+            if isinstance(error, KeyError) and str(error).strip("'") in _ONE_CONVERSATION:
+                cause += ". A function that judges one conversation needs --protocol pointwise"
+            return Reply("error", error=cause)
+
+    async def close(self) -> None:
+        pass

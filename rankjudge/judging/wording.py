@@ -1,0 +1,191 @@
+"""How a question is put to a judge in words, and how the words that come back are read."""
+
+import re
+import uuid
+from collections import OrderedDict
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from rankjudge.core.conversations import conversation, is_plain, last_exchange, transcript
+from rankjudge.core.errors import InputError
+from rankjudge.core.records import SIDES, Form, Item, Judgment, Label
+from rankjudge.core.taxonomy import FailureType, Taxonomy
+from rankjudge.core.text import digest
+from rankjudge.judging.answers import OTHER_FAILURE, AnswerReader
+from rankjudge.judging.judges import Judge
+from rankjudge.judging.prompt import Prompt
+from rankjudge.judging.protocols import Question
+from rankjudge.models.caller import Caller
+from rankjudge.models.chat import Reply, Request, object_schema
+
+_ONE_CONVERSATION = ("conversation", "transcript", "output")
+_VARIABLES = (*SIDES, *_ONE_CONVERSATION, "input", "context", "reference")
+_STAGES = {(0, 1): "judge", (1, 0): "judge-swapped", (0,): "judge-a", (1,): "judge-b"}
+_MOST_RECENT = 1024
+
+# A judge's prompts are named, in the run record, by the one that it gets for a planted pair.
+PLANTED = Question(Item("", (conversation("?", "."),) * 2, Label("A", 1)), (0, 1))
+
+# The latest requests of a run, so that judges with one prompt fill it in once.
+Recent = OrderedDict[tuple[object, ...], tuple[Item, Request]]
+
+
+class Wording:
+    """Subclass it to ask through other prompts, as MT-Bench does."""
+
+    failure_types: tuple[FailureType, ...] = ()
+    run_id = uuid.uuid4().hex  # an unversioned function's replies serve within one run
+    compares = True  # whether it can show two conversations at once
+
+    def request(self, question: Question) -> Request:
+        raise NotImplementedError
+
+    def read(self, question: Question, reply: Reply, form: Form | None = None) -> Judgment:
+        """As `form`, if that is given."""
+        raise NotImplementedError
+
+    async def ask(self, judge: Judge, question: Question, caller: Caller) -> Reply:
+        return await caller.ask(judge, self.request(question))
+
+    def prompt_hash(self, question: Question) -> str | None:
+        return None
+
+
+class JudgePrompts(Wording):
+    """The built-in prompts, or the judge's own. No request depends on what a label says."""
+
+    def __init__(
+        self, judge: Judge, taxonomy: Taxonomy, recent: Recent | None = None, run_id: str = ""
+    ) -> None:
+        self._judge, self._taxonomy = judge, taxonomy
+        self._recent = Recent() if recent is None else recent
+        self._reader = AnswerReader(taxonomy.type_names, judge)
+        self._hashes: dict[Prompt, str] = {}
+        self.failure_types, self.run_id = taxonomy.failure_types, run_id or uuid.uuid4().hex
+        self._own = own = judge.prompt and Prompt(judge.prompt, braced=_VARIABLES)
+        self._stated = judge.answers
+        if own:
+            self.compares = own.variables.isdisjoint(_ONE_CONVERSATION)
+            if not judge.answers and re.search("(flawed|worst)_round", own.source):
+                self._stated = "diagnosis"
+
+    def request(self, question: Question) -> Request:
+        prompt, form, item = self._prompt(question), self._asks_for(question), question.item
+        key = self._hash(prompt), form, question.sides, question.repeat, id(item)
+        if key not in self._recent:
+            self._recent[key] = item, self._filled(prompt, form, question)  # keeps the id in use
+            if len(self._recent) > _MOST_RECENT:
+                self._recent.popitem(last=False)
+        return self._recent[key][1]
+
+    def read(self, question: Question, reply: Reply, form: Form | None = None) -> Judgment:
+        if not (form := form or self._stated) and not self._judge.function:
+            form = self._asks_for(question)
+        return self._reader.judgment(reply, form, question.item.n_rounds, question.sides)
+
+    async def ask(self, judge: Judge, question: Question, caller: Caller) -> Reply:
+        request = self.request(question)
+        if request.schema is None and question.item.is_pair and not judge.answers:
+            # Stores of format 1 hold the replies to any prompt under the diagnosis schema.
+            paid = caller.stored(judge, replace(request, schema=self._schema(question, True)))
+            if paid:
+                return paid
+        return await caller.ask(judge, request)
+
+    def first_request(self, item: Item) -> Request:
+        """For a pair, with its conversations in their own order."""
+        return self.request(Question(item, (0, 1) if item.is_pair else (0,)))
+
+    def prompt_hash(self, question: Question = PLANTED) -> str:
+        return self._hash(self._prompt(question))
+
+    def _asks_for(self, question: Question) -> Form | None:
+        if self._stated or self._own:
+            return self._stated
+        planted = question.item.label.locates_flaw
+        return "verdict" if question.is_comparison and not planted else "diagnosis"
+
+    def _prompt(self, question: Question) -> Prompt:
+        """The paper's prompts promise exactly one flaw, which holds for planted pairs alone."""
+        if self._own:
+            return self._own
+        if self._is_the_papers_task(question.item):
+            return _built_in("pairwise" if question.is_comparison else "pointwise")
+        return _built_in("pair" if question.is_comparison else "single")
+
+    def _is_the_papers_task(self, item: Item) -> bool:
+        planted = item.is_pair and item.label.locates_flaw and self._stated in (None, "diagnosis")
+        return planted and all(map(is_plain, item.conversations))
+
+    def _hash(self, prompt: Prompt) -> str:
+        if prompt not in self._hashes:
+            described = [(kind.name, kind.description) for kind in self._taxonomy.failure_types]
+            setup = [prompt.hash, described, self._judge.context, self._judge.analysis]
+            self._hashes[prompt] = digest(setup)[:16]
+        return self._hashes[prompt]
+
+    def _filled(self, prompt: Prompt, form: Form | None, question: Question) -> Request:
+        item, shown = question.item, [transcript(one) for one in question.conversations]
+        _check_shown(prompt, question)
+        values: dict[str, Any] = dict(zip(SIDES, shown, strict=False))
+        if not question.is_comparison:
+            values = {"conversation": shown[0], "transcript": shown[0]}
+            if not prompt.variables.isdisjoint(("input", "output")):
+                values["input"], values["output"] = last_exchange(question.conversations[0])
+        messages = prompt.messages(
+            **values,
+            context=item.context if self._judge.context else "",
+            reference=item.reference or "",
+            domain=item.domain,
+            n_rounds=item.n_rounds,
+            failure_types=self._taxonomy.failure_types,
+            analysis=self._judge.analysis,
+            diagnose=form == "diagnosis",
+        )
+        as_written = self._own and form != "diagnosis"
+        stage = _STAGES[question.sides] if item.is_pair else "judge"
+        return Request(
+            messages,
+            None if as_written else self._schema(question, form == "diagnosis"),
+            attempt=question.repeat,
+            stage=f"{stage}-repeat-{question.repeat + 1}" if question.repeat else stage,
+            apart=item.base_id or item.twin_id,
+        )
+
+    def _schema(self, question: Question, diagnose: bool) -> dict[str, Any]:
+        item, compares = question.item, question.is_comparison
+        closed = compares or self._own or self._is_the_papers_task(item)
+        names = self._taxonomy.type_names
+        types = names if closed else dict.fromkeys((*names, OTHER_FAILURE))
+        flaw = {
+            "flawed_round": {"type": "integer", "enum": list(range(1, item.n_rounds + 1))},
+            "failure_type": {"type": "string", "enum": list(types)},
+        }
+        fields: dict[str, Any] = {"analysis": {"type": "string"}} if self._judge.analysis else {}
+        if compares:
+            fields |= flaw if diagnose else {}
+            return object_schema(fields | {"verdict": {"type": "string", "enum": ["A", "B"]}})
+        fields["flawed"] = {"type": "boolean"}
+        if diagnose:
+            fields |= {name: {"anyOf": [kind, {"type": "null"}]} for name, kind in flaw.items()}
+        return object_schema(fields | {"score": {"type": "integer", "enum": list(range(1, 11))}})
+
+
+@cache
+def _built_in(name: str) -> Prompt:
+    return Prompt(Path(__file__).with_name("prompts") / f"{name}.jinja")
+
+
+def _check_shown(prompt: Prompt, question: Question) -> None:
+    if not question.is_comparison and prompt.variables.isdisjoint(_ONE_CONVERSATION):
+        raise InputError(
+            f"{prompt.path} never shows conversation to the judge, which sees one at a time "
+            "here; add {{ conversation }}."
+        )
+    if question.is_comparison and (hidden := [n for n in SIDES if n not in prompt.variables]):
+        raise InputError(
+            f"{prompt.path} never shows {hidden[0]} to the judge; add {{{{ {hidden[0]} }}}}, or "
+            "use {{ conversation }} to judge one conversation at a time."
+        )
