@@ -44,7 +44,7 @@ def read_matches(matches: Any, columns: Mapping[str, str] | None = None) -> Matc
     settled = any(isinstance(part, MatchSet) for part in parts)  # their callers know the names
     merged = collect_matches(tables, ratings[0] if agreed else {}, keep_names=settled)
     for source in sources:
-        merged = merged.with_documents(partial(_documents, source))
+        merged = with_documents(merged, source)
     return replace(merged, labels=lambda: merge_labels(source.labels for source in sources))
 
 
@@ -55,6 +55,10 @@ def read_with_sources(
     parts = matches if isinstance(matches, list | tuple) and matches else [matches]
     sources = [open_source(part, columns) for part in parts if is_source(part)]
     return read_matches(sources if len(sources) == len(parts) else matches, columns), sources
+
+
+def with_documents(matches: MatchSet, source: Source) -> MatchSet:
+    return matches.with_documents(partial(_documents, source))
 
 
 def _documents(source: Source) -> dict[str, str | None]:
