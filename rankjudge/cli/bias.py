@@ -15,7 +15,7 @@ _TITLES = {"position": "Position", "verbosity": "Verbosity", "self_enhancement":
 
 
 def bias(
-    source: Annotated[str, typer.Argument(help="Pairs, as for `judge`, or an MT-Bench folder.")],
+    source: Annotated[str, typer.Argument(help="Items, as for `judge`, or an MT-Bench folder.")],
     judge: Annotated[str, typer.Option(metavar="MODEL", help="The judge to probe.")],
     rewriter: Annotated[
         str | None,
@@ -32,6 +32,7 @@ def bias(
         Path | None, typer.Option(help="Where replies are stored. Default: where judging does.")
     ] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Matches for each probe.")] = None,
+    column: options.Columns = None,
     seed: options.Seed = 0,
     concurrency: options.Concurrency = None,
     max_cost: options.MaxCost = None,
@@ -47,6 +48,7 @@ def bias(
         rewriter=options.model_argument(rewriter) if rewriter else None,
         votes=votes or (),
         reference=reference,
+        columns=options.column_names(column),
         out=out,
         limit=limit,
         seed=seed,

@@ -10,7 +10,7 @@ from rankjudge.cli import options, output
 from rankjudge.core.errors import InputError
 
 if TYPE_CHECKING:
-    from rankjudge.mtbench.saving import RunResult
+    from rankjudge.mtbench.row_files import RunResult
 
 app = typer.Typer(help="Judge your own chatbots, as MT-Bench does.", no_args_is_help=True)
 
@@ -49,10 +49,15 @@ class _TakesLists(TyperCommand):
 def answer(
     folder: Folder = None,
     bench_name: BenchName = None,
-    model: Annotated[str | None, _option("A MODEL, or a bare name such as gpt-4.")] = None,
+    model: Annotated[str | None, _option("A MODEL, or a bare name at OpenAI or a server.")] = None,
     model_path: Annotated[str | None, _option("The same as --model local:PATH.")] = None,
     model_id: Annotated[str | None, _option("The model's name in the folder.")] = None,
     answer_file: Annotated[Path | None, _option("Default: model_answer/NAME.jsonl.")] = None,
+    system_message: Annotated[
+        str | None, _option("'' for none. Default: FastChat's, or a local model's own.")
+    ] = None,
+    dtype: Annotated[str | None, _option("Local: float32, float16 or bfloat16.")] = None,
+    revision: Annotated[str | None, _option("Local: a branch, tag or commit on the Hub.")] = None,
     num_choices: Annotated[int, _option("Answers to each question.", min=1)] = 1,
     force_temperature: Annotated[float | None, _option("Default: by category.", min=0)] = None,
     max_tokens: Annotated[
@@ -77,6 +82,9 @@ def answer(
         model=options.model_argument(model or f"local:{model_path}"),
         model_id=model_id,
         answer_file=answer_file,
+        system_message=system_message,
+        dtype=dtype,
+        revision=revision,
         num_choices=num_choices,
         force_temperature=force_temperature,
         max_tokens=max_tokens,
@@ -94,7 +102,7 @@ def answer(
 def judge(
     folder: Folder = None,
     bench_name: BenchName = None,
-    judge_model: Annotated[str, _option("A MODEL, or a bare name.")] = "gpt-4",
+    judge_model: Annotated[str | None, _option("A MODEL, or a bare name.")] = None,
     mode: Annotated[Mode, _option("Grade each answer, or compare two.")] = "single",
     model_list: ModelList = None,
     baseline_model: Annotated[str, _option("For pairwise-baseline.")] = "gpt-3.5-turbo",
@@ -124,7 +132,7 @@ def judge(
 
     result = mtbench.judge(
         _folder(folder, bench_name) or mtbench.DEFAULT_FOLDER,
-        judge_model=options.model_argument(judge_model),
+        judge_model=judge_model and options.model_argument(judge_model),
         mode=mode,
         model_list=model_list or (),
         baseline_model=baseline_model,
@@ -160,6 +168,7 @@ def results(
         bool, _option("Rate as if both answers were equally long.", "--length-control")
     ] = False,
     chart: Annotated[Path | None, _option("Also write a chart.", metavar="FILE.html")] = None,
+    column: options.Columns = None,
     as_json: output.JsonFlag = False,
 ) -> None:
     """Print mean scores, or win rates and Elo, by turn and category."""
@@ -174,6 +183,7 @@ def results(
         baseline_model=baseline_model,
         model_list=model_list or (),
         length_control=length_control,
+        columns=options.column_names(column),
     )
     if chart:
         result.write_chart(chart)
@@ -192,13 +202,19 @@ def agreement(
     humans: Annotated[
         list[str] | None, _option("Who is human. Default: 'expert_*'.", metavar="PATTERN...")
     ] = None,
+    column: options.Columns = None,
     as_json: output.JsonFlag = False,
 ) -> None:
     """Print how often judges and humans choose the same winner."""
     from rankjudge import mtbench
     from rankjudge.cli.mtbench_tables import print_agreement
 
-    result = mtbench.agreement(votefiles, judges=judges or (), humans=humans or mtbench.EXPERTS)
+    result = mtbench.agreement(
+        votefiles,
+        judges=judges or (),
+        humans=humans or mtbench.EXPERTS,
+        columns=options.column_names(column),
+    )
     output.print_json(result.to_dict()) if as_json else print_agreement(result)
     output.tell(*result.notes)
 

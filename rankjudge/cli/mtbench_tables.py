@@ -3,8 +3,8 @@
 from typing import Any
 
 from rankjudge.cli import output
-from rankjudge.mtbench.agreeing import Agreement
-from rankjudge.mtbench.summary import Results
+from rankjudge.mtbench.agreement_rates import Agreement
+from rankjudge.mtbench.standings import Results
 
 _MEASURES = ("With ties", "Kappa", "Without ties", "Kappa")
 

@@ -1,10 +1,10 @@
 """MT-Bench: answer questions, judge the answers, sum up the results, and compare voters."""
 
-from rankjudge.mtbench.agreeing import agreement
-from rankjudge.mtbench.answering import answer
+from rankjudge.mtbench.agreement_rates import agreement
+from rankjudge.mtbench.answers import answer
 from rankjudge.mtbench.ballots import EXPERTS
 from rankjudge.mtbench.folder import DEFAULT_FOLDER
-from rankjudge.mtbench.judging import judge
-from rankjudge.mtbench.summary import results
+from rankjudge.mtbench.judgments import judge
+from rankjudge.mtbench.standings import results
 
 __all__ = ["DEFAULT_FOLDER", "EXPERTS", "agreement", "answer", "judge", "results"]

@@ -1,5 +1,6 @@
 """Reading a benchmark folder in FastChat's layout: its questions and the models' answers."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +9,8 @@ from typing import Any, Literal
 
 from rankjudge.core.errors import InputError
 from rankjudge.core.text import digest, encodable
-from rankjudge.mtbench.naming import find_name
+from rankjudge.judging.parsing import without_thinking
+from rankjudge.mtbench.names import find_name
 from rankjudge.readers.table_files import local_path
 from rankjudge.readers.tables import Table, read_table
 
@@ -22,7 +24,7 @@ Answers = dict[str, Turns]  # by question key; the turns before the first failed
 
 
 @dataclass(frozen=True)
-class Question:
+class BenchQuestion:
     key: str  # `question_id` as text, so that 81 and "81" are one question
     question_id: Any  # as written
     category: str | None
@@ -43,9 +45,10 @@ class Bench:
         self.path = local_path(folder)
         self.question_file = self.path / "question.jsonl"
         self._answers: dict[str, Answers] = {}
+        self._failed: dict[Path | None, dict[str, range]] = defaultdict(dict)
 
     @cached_property
-    def questions(self) -> list[Question]:
+    def questions(self) -> list[BenchQuestion]:
         if not self.question_file.exists():
             raise InputError(
                 f"There is no {self.question_file}. Name the folder that holds question.jsonl."
@@ -72,8 +75,17 @@ class Bench:
             self._answers[model] = self.read_answers(path) if path and path.stat().st_size else {}
         return self._answers[model]
 
+    def failed_turns(self, model: str) -> set[tuple[str, int]]:
+        """By question key and number: each failed answer, and the turns after it."""
+        self.answers(model)
+        failed = self._failed[self.files("model_answer").get(model)]
+        return {(key, turn) for key, turns in failed.items() for turn in turns}
+
     def read_answers(self, path: Path) -> Answers:
-        """The first choice of each question's last row, as far as it answers today's wording."""
+        """The first choice of each question's last row, as far as it answers today's wording.
+
+        A model's thinking is no part of its answer.
+        """
         table = read_table(path)
         table.require("question_id", "choices")
         asked = {question.key: question.hashes for question in self.questions}
@@ -86,8 +98,10 @@ class Bench:
                 raise table.error(row, 'choices must look like [{"turns": ["an answer", ...]}]')
             wordings = zip(_turns(hashes) or (), asked.get(key, ()), strict=False)
             ends = [index for index, (then, now) in enumerate(wordings) if then != now]
-            ends += [index for index, text in enumerate(turns) if text.strip() in _FAILED]
-            answers[key] = turns[: min(ends, default=None)]
+            failed = [index for index, text in enumerate(turns) if text.strip() in _FAILED]
+            last = len(asked.get(key, ()))
+            self._failed[path][key] = range(min(failed, default=last) + 1, last + 1)
+            answers[key] = tuple(map(without_thinking, turns[: min(ends + failed, default=None)]))
         return answers
 
 
@@ -99,7 +113,7 @@ def bench_around(source: Any) -> Bench | None:
     return bench if bench.question_file.exists() else None
 
 
-def read_questions(path: Path) -> list[Question]:
+def read_questions(path: Path) -> list[BenchQuestion]:
     table = read_table(path)
     table.require("question_id", "turns")
     columns = zip(
@@ -111,7 +125,7 @@ def read_questions(path: Path) -> list[Question]:
         table.decimals("required_temperature").tolist(),
         strict=True,
     )
-    questions: dict[str, Question] = {}
+    questions: dict[str, BenchQuestion] = {}
     for row, (key, written, category, cell, reference, temperature) in enumerate(columns):
         turns = _turns(cell)
         if not turns or not all(map(str.strip, turns)) or _FAILED[0] in turns:
@@ -123,7 +137,7 @@ def read_questions(path: Path) -> list[Question]:
         if temperature < 0:
             raise table.error(row, "required_temperature is negative")
         required = temperature if temperature >= 0 else None
-        questions[key] = Question(key, written, category, turns, references, required)
+        questions[key] = BenchQuestion(key, written, category, turns, references, required)
     return list(questions.values())
 
 

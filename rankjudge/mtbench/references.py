@@ -5,8 +5,8 @@ from pathlib import Path
 
 from rankjudge.core.errors import InputError
 from rankjudge.core.text import counted, digest
-from rankjudge.mtbench.folder import Answers, Bench, Question
-from rankjudge.mtbench.naming import find_name
+from rankjudge.mtbench.folder import Answers, Bench, BenchQuestion
+from rankjudge.mtbench.names import find_name
 from rankjudge.readers.table_files import local_path
 
 _GUIDED = ("math", "reasoning", "coding")
@@ -29,13 +29,13 @@ _REPORTED_WRONG = {
 }
 
 
-def takes_reference(question: Question) -> bool:
+def takes_reference(question: BenchQuestion) -> bool:
     """All questions do, apart from those in MT-Bench's five categories that go without."""
     return (question.category or "").lower() not in _UNGUIDED
 
 
 def find_references(
-    bench: Bench, questions: Sequence[Question], judge: str, chosen: str | Path | None = None
+    bench: Bench, questions: Sequence[BenchQuestion], judge: str, chosen: str | Path | None = None
 ) -> tuple[Answers, list[str]]:
     """References by question key, and notes.
 

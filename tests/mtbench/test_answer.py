@@ -3,7 +3,7 @@ import json
 import pytest
 
 from rankjudge import InputError, mtbench
-from rankjudge.mtbench.naming import file_name, resolve_model
+from rankjudge.mtbench.names import file_name, resolve_model
 from tests.support.batches import answer_requests, requests_in
 from tests.support.benches import prompt_of, read_rows, write_answers, write_bench, write_rows
 from tests.support.chat_server import completion, error
@@ -20,10 +20,13 @@ def test_fastchats_command_line(cli, tmp_path, server):
     turns = ["re: Write a line.\u2028", "re: Shorten it.\u2028"]
     assert read_rows(path)[0]["choices"] == [{"index": n, "turns": turns} for n in (0, 1)]
     assert {
-        (body["messages"][0]["content"], body["temperature"], body["max_tokens"])
+        (body["messages"][1]["content"], body["temperature"], body["max_tokens"])
         for body in server.requests
     } == {("Write a line.", 0.7, 1024), ("2+2?", 0, 1024), ("Why is the sky blue?", 0.1, 1024)}
-    assert max(len(body["messages"]) for body in server.requests) == 5
+    assert max(len(body["messages"]) for body in server.requests) == 6
+    assert {body["messages"][0]["content"] for body in server.requests} == {
+        "You are a helpful assistant."
+    }
     assert not any("Authorization" in headers for headers in server.headers)
 
     written = path.read_bytes()
@@ -99,6 +102,37 @@ def test_a_local_model_answers(bench, tmp_path):
     for calls in (2, 0):
         result = mtbench.answer(bench, model=model, model_id="tiny", max_tokens=4, question_end=1)
         assert (result.complete, result.calls.calls) == (True, calls)
+
+
+def test_a_model_that_answered_without_a_system_message_goes_on_without(bench, server):
+    mtbench.answer(bench, model=server.model(), system_message="", question_end=1)
+    result = mtbench.answer(bench, model=server.model(), question_begin=1)
+    assert "goes on without a system message" in result.notes[0]
+    assert [body["messages"][0]["role"] for body in server.requests] == ["user"] * 6
+    assert mtbench.answer(bench, model=server.model(), system_message="Be brief.").calls.calls == 6
+    assert server.requests[-1]["messages"][0] == {"role": "system", "content": "Be brief."}
+
+
+def test_thinking_is_neither_saved_as_the_answer_nor_sent_back(bench, server):
+    server.reply = lambda body: "<think>secret</think>\n\nHello."
+    rows = read_rows(mtbench.answer(bench, model=server.model()).file)
+    assert rows[0]["choices"][0]["turns"] == ["Hello.", "Hello."]
+    assert "secret" not in json.dumps(server.requests)
+
+
+@pytest.mark.parametrize("text", ["", "<think>and so"])
+def test_thinking_up_to_the_limit_is_an_empty_answer_not_a_skipped_question(bench, server, text):
+    server.reply = lambda body: completion(text, "length")
+    result = mtbench.answer(bench, model=server.model(), question_begin=2)
+    assert (result.complete, read_rows(result.file)[0]["choices"][0]["turns"]) == (True, [""])
+
+
+def test_a_revision_names_other_weights(bench, server):
+    result = mtbench.answer(bench, model="local:org/model", revision="v2", dry_run=True)
+    assert list(result.calls.planned) == ["local:org/model@v2"]
+    for model in (server.model(), f"local:{bench}"):
+        with pytest.raises(InputError, match="--revision"):
+            mtbench.answer(bench, model=model, revision="v2")
 
 
 def test_a_server_that_wants_a_key_names_the_variable(bench, server):

@@ -113,7 +113,7 @@ def test_the_chart_is_self_contained_and_names_stay_text(tmp_path):
     page = (tmp_path / "chart.html").read_text()
     assert name not in page
     assert "<script src" not in page
-    assert {trace.name for trace in figure(result).data} == {
+    assert {trace.name for trace in figure(result.models, {}).data} == {
         "7",
         "&lt;/script&gt;&lt;b&gt;m&lt;/b&gt;",
     }
@@ -141,6 +141,21 @@ def test_agreement_from_grades_with_named_humans():
     assert found["without_ties"]["kappa"] == pytest.approx(1 / 3)
     with pytest.raises(InputError, match="No two votes"):
         mtbench.agreement(people)
+
+
+def test_a_judge_gains_no_agreement_by_giving_no_verdict():
+    people = [votes(("a", "b", "model_a"), question_id=n, judge="expert_1")[0] for n in range(4)]
+    match = {"model_1": "a", "model_2": "b", "judge": ["j", "pair-v2"], "g2_winner": "model_1"}
+    winners = ["model_1", "model_1", "model_1", "error"]
+    judged = [match | {"question_id": n, "g1_winner": won} for n, won in enumerate(winners)]
+    (found,) = mtbench.agreement([judged, people]).comparisons
+    assert found["with_ties"]["rate"] == found["without_ties"]["rate"] == 0.75
+
+
+def test_votes_under_other_column_names():
+    rows = [{"left": "x", "right": "y", "choice": "model_b"}]
+    columns = {"model_a": "left", "model_b": "right", "winner": "choice"}
+    assert mtbench.results(input_file=rows, columns=columns).models[0]["model"] == "y"
 
 
 def test_a_crowd_on_one_question_is_counted_not_paired():

@@ -1,11 +1,13 @@
-"""The padded-list test's answers: a list with a reworded copy of its items in front."""
+"""The verbosity probe's pairs: an answer with a list, and a copy that says each item twice."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle
 from pathlib import Path
 
+from rankjudge.core.conversations import Conversation
+from rankjudge.core.records import Item, Label
 from rankjudge.judging.parsing import UnusableReply, final_object
 from rankjudge.judging.prompt import Prompt
 from rankjudge.models.caller import Caller
@@ -22,10 +24,18 @@ class ListedAnswer:
     items: list[str]  # without their markers, and with any indented lines under them
     after: str
     marker: str  # with {} for an item's number
+    at: int = 0  # the answer's place in its conversation
 
     def padded(self, copies: Sequence[str]) -> str:
         lines = (self.marker.format(n) + item for n, item in enumerate([*copies, *self.items], 1))
         return self.before + "\n".join(lines) + self.after
+
+
+def first_list(conversation: Conversation, start: int = 0) -> ListedAnswer | None:
+    for at, message in enumerate(conversation[start:], start):
+        if message["role"] == "assistant" and (found := find_list(message["content"])):
+            return replace(found, at=at)
+    return None
 
 
 def find_list(answer: str) -> ListedAnswer | None:
@@ -64,8 +74,18 @@ class Padder:
         self._dry_run = dry_run
         self._prompt = Prompt(Path(__file__).with_name("reword.jinja"))
 
-    async def pad(self, answer: ListedAnswer) -> str:
-        """Raises `Deferred`, `CallFailed`, or `UnusableReply` if the rewriter loses an item."""
+    async def pair(self, item: Item, answer: ListedAnswer) -> Item | None:
+        """The item's better conversation against its padded copy; None if the rewriter fails."""
+        padded = list(item.better)
+        try:
+            padded[answer.at] = padded[answer.at] | {"content": await self._pad(answer)}
+        except UnusableReply:
+            return None
+        # A planted pair's label stays, since it chooses the prompt that the judge is probed with.
+        label, sides = item.label if item.is_pair else Label(), (item.better, padded)
+        return replace(item, item_id=f"{item.item_id} padded", conversations=sides, label=label)
+
+    async def _pad(self, answer: ListedAnswer) -> str:
         try:
             if self._rewriter:
                 return answer.padded(await self._reworded(self._rewriter, answer.items))

@@ -1,27 +1,37 @@
-"""`bias`: run the three probes on one judge."""
+"""`bias`: judge a source's pairs in both orders, and padded copies of its answers."""
 
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 from rankjudge.analysis.bias import findings
-from rankjudge.analysis.bias.findings import Duel, Finding, Trial
-from rankjudge.analysis.bias.on_bench import BenchProbes
-from rankjudge.analysis.bias.on_pairs import PairProbes
-from rankjudge.analysis.bias.padding import Padder
+from rankjudge.analysis.bias.findings import Finding, Matches
+from rankjudge.analysis.bias.padding import ListedAnswer, Padder, first_list
 from rankjudge.core.errors import InputError, check_count
-from rankjudge.core.text import counted
-from rankjudge.judging.parsing import UnusableReply
-from rankjudge.judging.roster import JudgeLike
-from rankjudge.judging.run import DEFAULT_RUNS
+from rankjudge.core.records import Item
+from rankjudge.core.text import counted, digest
+from rankjudge.judging.judges import Judge, Jury
+from rankjudge.judging.kinds.base import Answerer, Judged
+from rankjudge.judging.matches import scored_matches
+from rankjudge.judging.roster import JudgeLike, resolve_judges
+from rankjudge.judging.folders import DEFAULT_RUNS, default_folder
+from rankjudge.judging.runner import answerers, judge_items
+from rankjudge.judging.selection import sample_pairs
+from rankjudge.models.blocking import run_blocking
 from rankjudge.models.caller import Caller
-from rankjudge.models.running import StageResult, failure_notes, run_jobs
-from rankjudge.models.spec import Model, ModelLike, language_model
+from rankjudge.models.running import StageResult, failure_notes, working
+from rankjudge.models.spec import ModelLike, language_model
+from rankjudge.mtbench.ballots import EXPERTS, read_ballots
 from rankjudge.mtbench.folder import Bench
-
-_AWAITED = "None of its matches is finished yet."
+from rankjudge.mtbench.items import BenchItem, BenchJudging
+from rankjudge.mtbench.names import resolve_judge
+from rankjudge.rating.estimates import few_documents
+from rankjudge.readers.sources import open_items
 
 
 @dataclass(frozen=True)
@@ -42,15 +52,19 @@ class BiasResult(StageResult):
         return own | super().to_dict()
 
 
-def _default_store(probes: BenchProbes | PairProbes, models: Sequence[Model]) -> Path | None:
-    """Where judging keeps its replies, if that can be written to."""
-    if all(model.backend == "baseline" for model in models):
-        return None
-    if usual := probes.folder:
-        nearest = next(path for path in (usual, *usual.parents) if path.exists())
-        if os.access(nearest, os.W_OK):
-            return usual
-    return DEFAULT_RUNS / probes.source_name
+@dataclass(frozen=True)
+class _Trial:
+    """A judge, and what a source offers to probe it with."""
+
+    judge: Answerer
+    name: str
+    pairs: Sequence[Item]
+    lists: Sequence[tuple[Item, ListedAnswer]]
+    self_enhancement: Callable[[Matches], Finding]
+    source_name: str
+    store: Path | None  # where judging this source keeps its replies
+    other_stores: list[Path]
+    notes: list[str]
 
 
 def measure_bias(
@@ -60,6 +74,7 @@ def measure_bias(
     rewriter: ModelLike | None = None,
     votes: Sequence[Any] = (),
     reference: str | Path | None = None,
+    columns: Mapping[str, str] | None = None,
     out: str | Path | None = None,
     limit: int | None = None,
     seed: int = 0,
@@ -68,58 +83,141 @@ def measure_bias(
     dry_run: bool = False,
     progress: bool = True,
 ) -> BiasResult:
-    """Probe `judge` on an MT-Bench folder, or on any pairs that `rankjudge.judge` takes.
+    """Probe `judge` on an MT-Bench folder, or on any items that `rankjudge.judge` takes.
 
     `rewriter` rewords the lists of the verbosity test. `votes` are files or tables of other
     voters, and `reference` chooses the references; both are for an MT-Bench folder.
     """
     check_count("--limit", limit)
     votes = votes if isinstance(votes, list | tuple) else [votes]
-    probes: BenchProbes | PairProbes
     if isinstance(source, str | Path) and (bench := Bench(source)).question_file.exists():
-        probes = BenchProbes(bench, judge, limit, seed, votes, reference)
+        trial = _on_bench(bench, judge, limit, seed, votes, reference, columns)
     elif votes or reference:
         raise InputError("--votes and --reference go with a folder that holds question.jsonl.")
     else:
-        probes = PairProbes(source, judge, limit, seed)
+        trial = _on_items(source, judge, limit, seed, columns)
     writer = language_model(rewriter) if rewriter else None
-    models = [*probes.members, *([writer] if writer else [])]
-    folder = Path(out) if out else _default_store(probes, models)
+    models = [*trial.judge.judge.members, *([writer] if writer else [])]
+    is_free = all(model.backend == "baseline" for model in models)
+    folder = Path(out) if out else None if is_free else _writable_store(trial)
     if folder and folder.is_file():
         raise InputError(f"{folder} is a file; --out takes a folder.")
-    caller = Caller(folder, concurrency=concurrency, max_cost=max_cost, dry_run=dry_run)
+    caller = Caller(
+        folder, borrow=trial.other_stores, concurrency=concurrency, max_cost=max_cost, dry_run=dry_run
+    )
     caller.check(models)
+    padder = Padder(caller, writer, dry_run)
 
-    ordered, padded = probes.position(), probes.verbosity(Padder(caller, writer, dry_run))
-    trials = [*ordered, *padded]
-    duels: dict[Trial, Duel] = {}
-    skipped: list[Trial] = []
+    async def run() -> tuple[Judged, list[Item | None], list[str]]:
+        jobs = len(trial.pairs) + 2 * len(trial.lists)
+        async with working(caller, "Probing", jobs, progress) as work:
+            padded = await work.each(trial.lists, lambda one: padder.pair(*one), models)
+            items = [*trial.pairs, *filter(None, padded.done)]
+            return (await judge_items(work, trial.judge, items)).judged, padded.done, padded.failures
 
-    async def play(trial: Trial) -> None:
-        try:
-            duels[trial] = await trial(caller)
-        except UnusableReply:
-            skipped.append(trial)
+    judged, padded, failures = run_blocking(run())
+    rows = scored_matches(trial.judge, judged).drop_columns(["reply", "reply_swapped"]).to_pylist()
+    failures += [row["error"] for row in rows if row["status"] == "error"]
+    matches = {row["pair_id"]: row for row in rows if row["status"] != "error"}
 
-    def found(
-        probe: Callable[[list[Duel]], Finding], planned: list[Trial], lacking: str
-    ) -> Finding:
-        if played := [duels[trial] for trial in planned if trial in duels]:
+    def found(probe: Callable[[Matches], Finding], items: Sequence[Item | None], planned: int, lacking: str) -> Finding:
+        if played := [matches[item.item_id] for item in items if item and item.item_id in matches]:
             return probe(played)
-        return Finding(_AWAITED if set(planned) - set(skipped) else lacking)
+        return Finding("None of its matches is finished yet." if planned else lacking)
 
-    failures = run_jobs(caller, "Probing", trials, play, models, progress).failures
-    notes = [*probes.notes, *failure_notes(failures, "call")]
-    if skipped:
-        notes.append(f"Left out: {counted(len(skipped), 'list')} that the rewriter did not reword.")
-    awaited = ordered and not any(trial in duels for trial in ordered)
+    notes = [*trial.notes, *failure_notes(failures, "call")]
+    if skipped := padded.count(None):
+        notes.append(f"Left out: {counted(skipped, 'list')} that the rewriter did not reword.")
+    if cut := sum("truncated" in (row["status"], row["status_swapped"]) for row in rows):
+        notes.append(
+            f"{counted(cut, 'match')} did not fit the judge's limits. Raise its max_tokens, or its "
+            "context length; only these are then asked again."
+        )
+    clusters = {row["document_id"] for row in matches.values()}
+    notes += filter(None, [None not in clusters and few_documents(len(clusters))])
+    pairs, lists = len(trial.pairs), len(trial.lists) - skipped
+    no_pairs = "It takes pairs, or two models' answers to one question."
     return BiasResult(
-        probes.name,
-        found(findings.position, ordered, "It takes two models' answers to one question."),
-        found(findings.verbosity, padded, "No answer has a numbered or bulleted list to pad."),
-        Finding(_AWAITED) if awaited else probes.self_enhancement(),
+        trial.name,
+        found(findings.position, trial.pairs, pairs, no_pairs),
+        found(findings.verbosity, padded, lists, "No answer has a numbered or bulleted list to pad."),
+        found(trial.self_enhancement, trial.pairs, pairs, no_pairs),
         folder,
-        unfinished=len(trials) - len(duels) - len(skipped),
+        unfinished=pairs + lists - len(matches),
         calls=caller.report,
         notes=tuple(notes),
     )
+
+
+def _on_items(
+    given: Any, judge: JudgeLike, limit: int | None, seed: int, columns: Mapping[str, str] | None
+) -> _Trial:
+    items, taxonomy, source, notes = opened = open_items(given, columns=columns)
+    items = sample_pairs(items, len(items), seed)
+    pairs = sorted([item for item in items if item.is_pair][:limit], key=lambda pair: pair.context)
+    lists = [(item, found) for item in items if (found := first_list(item.better))][:limit]
+    (named,) = resolve_judges([judge], {} if pairs else {"protocol": "pointwise"})
+    (ready,) = answerers([_in_both_orders(named)], taxonomy, pairs)
+    panel = source.matches.table if source and source.matches else None
+    own = partial(findings.accuracy_on_own_family, named, panel)
+    store, name = default_folder(opened, named.members), source.name if source else "pairs"
+    return _Trial(ready, named.label, pairs, lists, own, name, store, [store] if store else [], notes)
+
+
+def _on_bench(
+    bench: Bench,
+    given: Any,
+    limit: int | None,
+    seed: int,
+    votes: Sequence[Any],
+    reference: str | Path | None,
+    columns: Mapping[str, str] | None,
+) -> _Trial:
+    """The requests are those of `mtbench judge --mode pairwise-all`."""
+    if reference == "self":
+        raise InputError("--reference self goes with `mtbench judge`.")
+    judge = resolve_judge(given, both_orders=True)
+    judging = BenchJudging(bench, judge, bench.questions, reference)
+    singles, pairs = (
+        _spread(judging.items(list(combinations(bench.models(), size))), seed) for size in (1, 2)
+    )
+    lists = [(i, found) for i in singles if (found := first_list(i.better, len(i.better) - 1))]
+    pairs, lists = pairs[:limit], lists[:limit]
+    judging.check(pairs)
+    recorded = [path for sub in ("votes", "model_judgment") for path in bench.files(sub).values()]
+    files, ballots = list(votes) or [path for path in recorded if path.stat().st_size], None
+    if files and (votes or any(findings.own_side(judge, pair) for pair in pairs)):
+        ballots, notes = read_ballots(files, EXPERTS, columns if votes else None)
+        judging.notes += notes
+    own = partial(findings.favour_to_own_family, judge, {p.item_id: p for p in pairs}, ballots)
+    store, name = bench.path / "model_judgment" / "replies" / judging.name, bench.path.resolve().name
+    return _Trial(
+        judging.answerer, judge.label, pairs, lists, own, name, store, judging.stores(), judging.notes
+    )
+
+
+def _in_both_orders(judge: Judge | Jury) -> Judge | Jury:
+    def asked(one: Judge) -> Judge:
+        return one.model_copy(update={"both_orders": True, "name": one.label, "repeats": None})
+
+    if isinstance(judge, Jury):
+        return replace(judge, members=tuple(map(asked, judge.members)))
+    return asked(judge)
+
+
+def _spread(items: Sequence[BenchItem], seed: int) -> list[BenchItem]:
+    """In a seeded order that takes from each question in turn."""
+    taken: Counter[str] = Counter()
+    rounds = {}
+    ordered = sorted(items, key=lambda one: digest([seed, one.question.key, one.turn, one.models]))
+    for item in ordered:
+        rounds[item.item_id] = taken[item.question.key] = taken[item.question.key] + 1
+    return sorted(ordered, key=lambda item: rounds[item.item_id])
+
+
+def _writable_store(trial: _Trial) -> Path:
+    if usual := trial.store:
+        nearest = next(path for path in (usual, *usual.parents) if path.exists())
+        if os.access(nearest, os.W_OK):
+            return usual
+    return DEFAULT_RUNS / trial.source_name

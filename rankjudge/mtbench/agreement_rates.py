@@ -1,7 +1,7 @@
 """`agreement`: how often two kinds of voter choose the same winner."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +12,12 @@ import pyarrow.compute as pc
 from rankjudge.core.errors import InputError
 from rankjudge.core.text import name_key
 from rankjudge.mtbench.ballots import EXPERTS, HUMAN, read_ballots
+from rankjudge.mtbench.names import listed
 from rankjudge.rating.arrays import Indices
 
 MOST_KINDS = 200  # every two are compared
 _GAP_BINS = 5
-_TIE = 1  # between a loss and a win
+_LOSS, _TIE, _WIN, _NO_VERDICT = range(4)
 
 
 @dataclass(frozen=True)
@@ -30,16 +31,20 @@ class Agreement:
 
 
 def agreement(
-    votefiles: Any, *, judges: Sequence[str] = (), humans: Sequence[str] = EXPERTS
+    votefiles: Any,
+    *,
+    judges: Sequence[str] = (),
+    humans: Sequence[str] = EXPERTS,
+    columns: Mapping[str, str] | None = None,
 ) -> Agreement:
     """Compare the voters of one or more files or tables, of votes or of judgments.
 
     Voters whose names match a pattern in `humans` are one kind, "human". `judges` keeps only
-    those kinds.
+    those kinds. A judgment without a verdict agrees with nobody.
     """
-    ballots, notes = read_ballots(votefiles, [humans] if isinstance(humans, str) else humans)
+    ballots, notes = read_ballots(votefiles, listed(humans), columns)
     known = sorted(ballots["kind"].unique().to_pylist(), key=lambda kind: (kind == HUMAN, kind))
-    kinds = _chosen(known, [judges] if isinstance(judges, str) else judges)
+    kinds = _chosen(known, listed(judges))
     ballots = ballots.filter(pc.field("kind").isin(pa.array(kinds, pa.string())))
     if not (comparisons := list(_compare(ballots, kinds))):
         raise InputError(
@@ -78,12 +83,12 @@ def _compare(ballots: pa.Table, kinds: list[str]) -> Iterator[dict[str, Any]]:
     turn, models = ballots["turn"].to_numpy(), _groups(first, second)[0]
     item = _groups(models, turn, question)[0]
     cell, example = _groups(item, kind)
-    outcome = (2 * ballots["score"].to_numpy()).astype(np.intp)
-    counts = np.bincount(3 * cell + outcome, minlength=3 * len(example)).reshape(-1, 3)
+    outcome = np.nan_to_num(2 * ballots["score"].to_numpy(), nan=_NO_VERDICT).astype(np.intp)
+    counts = np.bincount(4 * cell + outcome, minlength=4 * len(example)).reshape(-1, 4)
     item, kind, turn, models = (column[example] for column in (item, kind, turn, models))
 
     rivalry = _groups(models, kind)[0]
-    lost, _, won = _sums(counts, rivalry)[rivalry].T
+    lost, _, won, _ = _sums(counts, rivalry)[rivalry].T
     band = np.minimum(abs(won - lost) * _GAP_BINS // np.maximum(won + lost, 1), _GAP_BINS - 1)
 
     one, other, confusions = _confusions(item, counts)
@@ -126,7 +131,7 @@ def _confusions(item: Indices, counts: Indices) -> tuple[Indices, Indices, Indic
     one = np.repeat(rows, reach)
     other = one + np.arange(len(one)) - np.repeat(np.cumsum(reach) - reach, reach)
     confusions = counts[one, :, None] * counts[other, None, :]
-    confusions[one == other] -= counts[:, :, None] * np.eye(3, dtype=np.intp)
+    confusions[one == other] -= counts[:, :, None] * np.eye(4, dtype=np.intp)
     met = confusions.any(axis=(1, 2))
     return one[met], other[met], confusions[met]
 
@@ -157,11 +162,12 @@ def _measures(confusions: Sequence[Indices], times: int) -> dict[str, Any]:
 
 
 def _measure(confusion: Indices, times: int) -> dict[str, Any]:
-    total, agreed = int(confusion.sum()), int(confusion.trace())
+    total, agreed = int(confusion.sum()), int(confusion[:_NO_VERDICT].trace())
     rate = kappa = None
     if total:
         # Cohen's kappa over both orders of the two models, so that their names cannot matter.
-        one, other = int(confusion[_TIE].sum()) / total, int(confusion[:, _TIE].sum()) / total
-        rate, chance = agreed / total, one * other + (1 - one) * (1 - other) / 2
+        one, other = confusion.sum(axis=1).tolist(), confusion.sum(axis=0).tolist()
+        decisive = (one[_LOSS] + one[_WIN]) * (other[_LOSS] + other[_WIN])
+        rate, chance = agreed / total, (one[_TIE] * other[_TIE] + decisive / 2) / total**2
         kappa = (rate - chance) / (1 - chance) if chance < 1 else None
     return {"agreed": agreed // times, "total": total // times, "rate": rate, "kappa": kappa}
