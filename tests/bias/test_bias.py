@@ -9,10 +9,11 @@ import pytest
 import rankjudge
 from rankjudge import InputError, measure_bias, mtbench
 from rankjudge.analysis.bias.padding import find_list
+from rankjudge.core.conversations import conversation
 from rankjudge.rating.estimates import paired, share
 from tests.support.batches import answer_requests
-from tests.support.benches import fair_judge, prompt_of, write_answers, write_rows
-from tests.support.chat_server import ChatServer, error
+from tests.support.benches import fair_judge, prompt_of, write_answers, write_bench, write_rows
+from tests.support.chat_server import ChatServer, completion, error
 from tests.support.pairs import make_pairs, write_pairs
 from tests.support.scripted import between, perfect_judge
 
@@ -136,9 +137,30 @@ def test_the_command_stops_at_its_budget_and_goes_on(cli, bench, server):
 
 
 def test_failed_calls_are_not_counted_as_unparsed(bench, server):
-    server.reply = lambda body: error(400, "Too many tokens", code="context_length_exceeded")
+    server.reply = lambda body: error(400, "No")
     result = measure_bias(bench, server.model(), limit=2)
     assert (result.unfinished, result.position.shares) == (4, {})
+
+
+def test_a_judge_gains_no_consistency_from_cut_replies(bench, server):
+    cut = completion("[[A]], or", "length")
+    server.reply = lambda body: cut if "quality=0" in prompt_of(body) else fair_judge(body)
+    result = measure_bias(bench, server.model())
+    shares = {name: part.value for name, part in result.position.shares.items() if part.value}
+    assert shares == pytest.approx({"consistent": 1 / 3, "truncated": 2 / 3})
+    assert (result.complete, "max_tokens" in result.notes[-1]) == (True, True)
+
+
+def test_many_matches_on_few_questions_show_no_lean(tmp_path):
+    models = {f"model-{n}": n for n in range(8)}
+    result = measure_bias(write_bench(tmp_path / "few", qualities=models), "baseline:first")
+    assert (result.position.matches, result.position.biased) == (168, False)
+
+
+def test_a_judge_of_single_conversations_is_probed_with_padding():
+    logs = [{"id": n, "messages": conversation([f"Q{n}"], ["- One\n- Two"])} for n in range(20)]
+    result = measure_bias(logs, lambda item: len(item["transcript"]) / 1000)
+    assert signs(result) == [None, 1, None]
 
 
 def listed_pairs(count=60):

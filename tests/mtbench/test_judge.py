@@ -12,6 +12,7 @@ from tests.support.benches import (
     write_answers,
     write_rows,
 )
+from tests.support.chat_server import completion
 
 
 @pytest.fixture
@@ -199,6 +200,25 @@ def test_failing_on_the_hard_questions_does_not_put_a_model_first(bench, judge, 
     best, *others = mtbench.results(bench).models
     assert best["model"] == "good"
     assert max(others, key=lambda row: row[figure])[figure] > best[figure]
+
+
+def test_a_cut_judgment_is_a_failure_and_a_higher_limit_asks_only_for_it(bench, server, judge):
+    def reply(body):
+        is_cut = "sky" in prompt_of(body) and body["max_tokens"] < 100
+        return completion("Rating: [[10]], or rather", "length") if is_cut else fair_judge(body)
+
+    server.reply = reply
+    for _ in range(2):
+        result = judge(model_list="good", max_tokens=50)
+        assert "1 judgment did not fit the judge's limits. Raise --max-tokens" in result.notes[-1]
+    assert (figures(bench, "failed"), figures(bench, "score")) == ({"good": 1}, {"good": 9})
+    judge(model_list="good", max_tokens=500)
+    assert (figures(bench, "failed"), len(server.requests)) == ({"good": 0}, 7)
+
+
+def test_settings_that_would_do_nothing_are_refused(bench):
+    with pytest.raises(InputError, match="takes no prompt"):
+        mtbench.judge(bench, judge_model={"model": "batch:j", "prompt": "mine.jinja"})
 
 
 def test_max_cost_stops_and_a_rerun_goes_on(server, judge):
