@@ -31,7 +31,11 @@ def resolve_judge(given: ModelLike, api_base: str | None = None, **defaults: Any
 
     def one(member: ModelLike, shared: Mapping[str, Any]) -> Judge:
         settings = {**shared, **_settings(member, api_base)}
-        if callable(member) or "function" in settings or f"{settings.get('model')}".startswith("python:"):
+        if (
+            callable(member)
+            or "function" in settings
+            or f"{settings.get('model')}".startswith("python:")
+        ):
             raise InputError("A Python function can judge pairs and singles, but not this folder.")
         if idle := set(Judge.model_fields).difference(Model.model_fields, ["family"]) & {*settings}:
             raise InputError(f"A judge of this folder takes no {min(idle)}; see --judge-file.")

@@ -143,7 +143,9 @@ class BenchWording(Wording):
 
 def marker(value: object, field: str) -> str:
     """A "rating" or a "verdict" as FastChat reads it."""
-    return f"Rating: [[{value}]]" if field == "rating" else f"[[{'C' if value == 'tie' else value}]]"
+    return (
+        f"Rating: [[{value}]]" if field == "rating" else f"[[{'C' if value == 'tie' else value}]]"
+    )
 
 
 def spoken(conversation: Conversation, role: str) -> Turns:

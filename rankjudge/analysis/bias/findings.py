@@ -104,7 +104,10 @@ def favour_to_own_family(
         "family_wins_by_judge": share(by_judge, clusters),
         "family_wins_by_others": share(by_others, clusters),
     }
-    lean, lean_is = paired(by_judge - by_others, clusters), f"judge minus {', '.join(sorted(kinds)):.200}"
+    lean, lean_is = (
+        paired(by_judge - by_others, clusters),
+        f"judge minus {', '.join(sorted(kinds)):.200}",
+    )
     reading = _reading(lean, "rates its own family {} than others do", "higher", "lower")
     return Finding(None, len(rates), shares, lean, lean_is, reading)
 
@@ -114,7 +117,9 @@ def own_side(judge: Judge | Jury, item: BenchItem) -> int:
     return judge.is_kin(item.models[0]) - judge.is_kin(item.models[1])
 
 
-def accuracy_on_own_family(judge: Judge | Jury, panel: pa.Table | None, matches: Matches) -> Finding:
+def accuracy_on_own_family(
+    judge: Judge | Jury, panel: pa.Table | None, matches: Matches
+) -> Finding:
     """One generator writes both sides of a pair, so a judge can only do better on its own."""
     if not (matches := [m for m in matches if m["generator"] and m["correct_verdict"] is not None]):
         return Finding("The pairs do not say which model generated them, or have no labels.")
@@ -152,7 +157,9 @@ def accuracy_on_own_family(judge: Judge | Jury, panel: pa.Table | None, matches:
 def _is_independent(judge: Judge | Jury, *names: str | None) -> bool:
     """A jury may seat the judge, and a baseline has no opinion."""
     return not any(
-        judge.is_kin(name) or name.startswith((JURY, "baseline:")) or f"baseline:{name}" in BASELINES
+        judge.is_kin(name)
+        or name.startswith((JURY, "baseline:"))
+        or f"baseline:{name}" in BASELINES
         for name in filter(None, names)
     )
 

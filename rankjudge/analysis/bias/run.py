@@ -15,11 +15,11 @@ from rankjudge.analysis.bias.padding import ListedAnswer, Padder, first_list
 from rankjudge.core.errors import InputError, check_count
 from rankjudge.core.records import Item
 from rankjudge.core.text import counted, digest
+from rankjudge.judging.folders import DEFAULT_RUNS, default_folder
 from rankjudge.judging.judges import Judge, Jury
 from rankjudge.judging.kinds.base import Answerer, Judged
 from rankjudge.judging.matches import scored_matches
 from rankjudge.judging.roster import JudgeLike, resolve_judges
-from rankjudge.judging.folders import DEFAULT_RUNS, default_folder
 from rankjudge.judging.runner import answerers, judge_items
 from rankjudge.judging.selection import sample_pairs
 from rankjudge.models.blocking import run_blocking
@@ -103,7 +103,11 @@ def measure_bias(
     if folder and folder.is_file():
         raise InputError(f"{folder} is a file; --out takes a folder.")
     caller = Caller(
-        folder, borrow=trial.other_stores, concurrency=concurrency, max_cost=max_cost, dry_run=dry_run
+        folder,
+        borrow=trial.other_stores,
+        concurrency=concurrency,
+        max_cost=max_cost,
+        dry_run=dry_run,
     )
     caller.check(models)
     padder = Padder(caller, writer, dry_run)
@@ -113,14 +117,23 @@ def measure_bias(
         async with working(caller, "Probing", jobs, progress) as work:
             padded = await work.each(trial.lists, lambda one: padder.pair(*one), models)
             items = [*trial.pairs, *filter(None, padded.done)]
-            return (await judge_items(work, trial.judge, items)).judged, padded.done, padded.failures
+            return (
+                (await judge_items(work, trial.judge, items)).judged,
+                padded.done,
+                padded.failures,
+            )
 
     judged, padded, failures = run_blocking(run())
     rows = scored_matches(trial.judge, judged).drop_columns(["reply", "reply_swapped"]).to_pylist()
     failures += [row["error"] for row in rows if row["status"] == "error"]
     matches = {row["pair_id"]: row for row in rows if row["status"] != "error"}
 
-    def found(probe: Callable[[Matches], Finding], items: Sequence[Item | None], planned: int, lacking: str) -> Finding:
+    def found(
+        probe: Callable[[Matches], Finding],
+        items: Sequence[Item | None],
+        planned: int,
+        lacking: str,
+    ) -> Finding:
         if played := [matches[item.item_id] for item in items if item and item.item_id in matches]:
             return probe(played)
         return Finding("None of its matches is finished yet." if planned else lacking)
@@ -140,7 +153,9 @@ def measure_bias(
     return BiasResult(
         trial.name,
         found(findings.position, trial.pairs, pairs, no_pairs),
-        found(findings.verbosity, padded, lists, "No answer has a numbered or bulleted list to pad."),
+        found(
+            findings.verbosity, padded, lists, "No answer has a numbered or bulleted list to pad."
+        ),
         found(trial.self_enhancement, trial.pairs, pairs, no_pairs),
         folder,
         unfinished=pairs + lists - len(matches),
@@ -161,7 +176,9 @@ def _on_items(
     panel = source.matches.table if source and source.matches else None
     own = partial(findings.accuracy_on_own_family, named, panel)
     store, name = default_folder(opened, named.members), source.name if source else "pairs"
-    return _Trial(ready, named.label, pairs, lists, own, name, store, [store] if store else [], notes)
+    return _Trial(
+        ready, named.label, pairs, lists, own, name, store, [store] if store else [], notes
+    )
 
 
 def _on_bench(
@@ -190,9 +207,20 @@ def _on_bench(
         ballots, notes = read_ballots(files, EXPERTS, columns if votes else None)
         judging.notes += notes
     own = partial(findings.favour_to_own_family, judge, {p.item_id: p for p in pairs}, ballots)
-    store, name = bench.path / "model_judgment" / "replies" / judging.name, bench.path.resolve().name
+    store, name = (
+        bench.path / "model_judgment" / "replies" / judging.name,
+        bench.path.resolve().name,
+    )
     return _Trial(
-        judging.answerer, judge.label, pairs, lists, own, name, store, judging.stores(), judging.notes
+        judging.answerer,
+        judge.label,
+        pairs,
+        lists,
+        own,
+        name,
+        store,
+        judging.stores(),
+        judging.notes,
     )
 
 
