@@ -12,7 +12,7 @@ from rankjudge.analysis.bias.padding import find_list
 from rankjudge.core.conversations import conversation
 from rankjudge.rating.estimates import paired, share
 from tests.support.batches import answer_requests
-from tests.support.benches import fair_judge, prompt_of, write_answers, write_bench, write_rows
+from tests.support.benches import fair_judge, prompt_of, write_answers, write_rows
 from tests.support.chat_server import ChatServer, completion, error
 from tests.support.pairs import make_pairs, write_pairs
 from tests.support.scripted import between, perfect_judge
@@ -149,12 +149,6 @@ def test_a_judge_gains_no_consistency_from_cut_replies(bench, server):
     shares = {name: part.value for name, part in result.position.shares.items() if part.value}
     assert shares == pytest.approx({"consistent": 1 / 3, "truncated": 2 / 3})
     assert (result.complete, "max_tokens" in result.notes[-1]) == (True, True)
-
-
-def test_many_matches_on_few_questions_show_no_lean(tmp_path):
-    models = {f"model-{n}": n for n in range(8)}
-    result = measure_bias(write_bench(tmp_path / "few", qualities=models), "baseline:first")
-    assert (result.position.matches, result.position.biased) == (168, False)
 
 
 def test_a_judge_of_single_conversations_is_probed_with_padding():

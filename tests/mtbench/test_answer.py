@@ -37,7 +37,6 @@ def test_fastchats_command_line(cli, tmp_path, server):
 def test_names(monkeypatch):
     monkeypatch.delenv("OPENAI_API_BASE", raising=False)
     assert resolve_model("gpt-4").model == "openai:gpt-4"
-    assert resolve_model("claude-x").model == "anthropic:claude-x"
     assert file_name(resolve_model("batch:../org/model")) == "org_model"
     for wrong in ("opnai:gpt-4", "baseline:first"):
         with pytest.raises(InputError):

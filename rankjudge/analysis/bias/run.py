@@ -104,7 +104,6 @@ def measure_bias(
         raise InputError(f"{folder} is a file; --out takes a folder.")
     caller = Caller(
         folder,
-        borrow=trial.other_stores,
         concurrency=concurrency,
         max_cost=max_cost,
         dry_run=dry_run,
