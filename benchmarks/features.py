@@ -47,8 +47,9 @@ FEATURES = [
         "build",
         BUILT,
         "pairs",
-        "build documents --generator builder@ --pairs {n} --out {out}",
-        "rankjudge.build('documents', generator='builder@', pairs={n}, out='{out}')",
+        "build documents --generator builder@ --planting paper --pairs {n} --out {out}",
+        "rankjudge.build('documents', generator='builder@', planting='paper', pairs={n}, "
+        "out='{out}')",
     ),
     Feature(
         "judge",

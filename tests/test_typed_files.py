@@ -11,13 +11,13 @@ from rankjudge.cli.options import model_argument
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import Answer
 from rankjudge.core.text import name_key
-from rankjudge.generation.discovery.dialogues import read_dialogues
 from rankjudge.judging.prompt import Prompt
 from rankjudge.judging.roster import read_roster, resolve_judges
 from rankjudge.mtbench.folder import read_questions
 from rankjudge.mtbench.votes import open_table, read_votes
 from rankjudge.readers.documents import read_documents
 from rankjudge.readers.files import read_yaml
+from rankjudge.readers.logs import read_logs
 from rankjudge.readers.predictions import read_predictions
 from rankjudge.readers.runs import RunFolder
 from rankjudge.readers.taxonomy_files import read_taxonomy
@@ -85,7 +85,7 @@ REFUSED = {
     "null question": (read_questions, '{"question_id": 1, "turns": ["a", null]}', "none empty"),
     "huge number": (read_questions, '{"question_id": ' + "9" * 5000 + "}", "number is too long"),
     "deep log": (
-        lambda path: read_dialogues([path]),
+        lambda path: read_logs([path]),
         json.dumps({"messages": "[" * 100_000}),
         "list of messages",
     ),
@@ -103,11 +103,10 @@ def test_what_cannot_be_read_is_refused_with_its_cause(read, text, cause):
         read(saved(text))
 
 
-def test_a_log_sheet_keeps_its_sessions_apart_and_names_unknown_roles():
-    rows = "1,Customer,a\n1,Agent,b\n2,user,c\n2,Supervisor,d\n2,assistant,e\n"
-    dialogues, notes = read_dialogues([saved(f"Export\n\nSession ID,Role,Content\n{rows}")])
-    assert sorted(dialogue.answers()[1].strip() for dialogue in dialogues) == ["b", "e"]
-    assert notes == ["These roles count as neither user nor assistant: ['supervisor']."]
+def test_a_log_sheet_keeps_its_sessions_apart():
+    rows = "1,Customer,a\n1,Agent,b\n2,user,c\n2,assistant,e\n"
+    logs, _ = read_logs([saved(f"Export\n\nSession ID,Role,Content\n{rows}")])
+    assert sorted(log.conversations[0][1]["content"] for log in logs.values()) == ["b", "e"]
 
 
 def test_a_blank_reply_and_a_decimal_comma_spoil_no_prediction():

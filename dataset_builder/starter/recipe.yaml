@@ -6,6 +6,7 @@
 build:
   docs: documents
   generator: batch:claude
+  planting: paper
   pairs: 126 # six for each of three domains and seven failure types
   out: ../../runs/starter-build
 

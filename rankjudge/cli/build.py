@@ -1,7 +1,7 @@
 """`rankjudge build`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -10,26 +10,72 @@ from rankjudge.cli import options, output
 if TYPE_CHECKING:
     from rankjudge.generation.run import BuildResult
 
+_CALLS = {
+    "mirrored": "A base takes four calls, and each of its pairs one. A repair adds two or more.",
+    "paper": "A new pair takes six calls. A repair adds two to four, a replacement six.",
+    "logs": "A log takes one call, a sound one a second, and each flaw one more. "
+    "This counts every log as sound, and no repair.",
+}
+
 
 def build(
     docs: Annotated[
-        list[str], typer.Argument(help="Files, folders, Hub datasets, or `ml`, `med` and `fin`.")
+        list[str],
+        typer.Argument(help="Files, folders, Hub datasets, or `ml`, `med` and `fin`; or logs."),
     ],
     generators: Annotated[
         list[str], typer.Option("--generator", metavar="MODEL", help="Repeat to mix several.")
     ],
-    pairs: Annotated[int, typer.Option(min=1, help="How many verified pairs to make.")],
     out: Annotated[Path, typer.Option(help="The run folder.")],
+    pairs: Annotated[
+        int | None,
+        typer.Option(min=1, help="Verified pairs to make. With --logs: stop at this many flaws."),
+    ] = None,
+    logs: Annotated[
+        bool, typer.Option("--logs", help="The files are real conversations: plant flaws in them.")
+    ] = False,
+    planting: Annotated[
+        Literal["mirrored", "paper"] | None,
+        typer.Option(
+            help="Edit sound conversations into twins, or write each flaw as the paper does.",
+            show_default="mirrored, or what the folder was begun with",
+        ),
+    ] = None,
+    pairs_per_base: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            help="Pairs from two sound conversations, or flaws from one log. More is cheaper.",
+            show_default="6, or 3 with --logs",
+        ),
+    ] = None,
+    language: Annotated[
+        str | None, typer.Option(help="Of the conversations.", show_default="the document's")
+    ] = None,
     verifier: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Default: the first generator.")
     ] = None,
     taxonomy: Annotated[
-        Path | None, typer.Option(help="Your own failure types and user behaviours.")
+        Path | None,
+        typer.Option(
+            help="A file of your own failure types, or `agent` or `default`.",
+            show_default="agent for logs with tool calls",
+        ),
     ] = None,
-    column: Annotated[str | None, typer.Option(help="The text column of tables.")] = None,
-    domain: Annotated[str | None, typer.Option(help="One domain name for all documents.")] = None,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(help="The text column of tables. With --logs: OURS=THEIRS, repeatable."),
+    ] = None,
+    domain: Annotated[
+        str | None, typer.Option(help="One domain name for all documents or logs.")
+    ] = None,
     passage_words: Annotated[
-        int | None, typer.Option(min=50, help="Split longer documents into passages.")
+        int | None,
+        typer.Option(
+            min=50,
+            help="Split longer documents into passages.",
+            show_default="12000, or 1500 with --planting paper",
+        ),
     ] = None,
     rounds: Annotated[
         tuple[int, int], typer.Option(help="The fewest and the most rounds in a conversation.")
@@ -38,9 +84,7 @@ def build(
     max_candidates: Annotated[int, typer.Option(min=1, help="Candidates tried for one pair.")] = 3,
     avoid: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="TYPE=PHRASE", help="Rewrite that type's flawed rounds that say this."
-        ),
+        typer.Option(metavar="TYPE=PHRASE", help="Reject a flaw of that type that says this."),
     ] = None,
     seed: options.Seed = 0,
     concurrency: options.Concurrency = None,
@@ -48,24 +92,28 @@ def build(
     dry_run: options.DryRun = False,
     as_json: output.JsonFlag = False,
 ) -> None:
-    """Turn documents into verified pairs of conversations, each with one planted flaw."""
+    """Turn documents or real logs into conversations with one planted, verified flaw."""
     from rankjudge.generation import run
-    from rankjudge.readers.passages import PASSAGE_WORDS
 
     stock: dict[str, list[str]] = {}
     for entry in avoid or ():
         failure_type, _, phrase = entry.partition("=")
         stock.setdefault(failure_type.strip(), []).append(phrase)
     result = run.build(
-        docs,
+        () if logs else docs,
+        logs=docs if logs else (),
         generator=[options.model_argument(model) for model in generators],
         verifier=options.model_argument(verifier) if verifier else None,
         pairs=pairs,
         out=out,
         taxonomy=taxonomy,
-        column=column,
+        planting=planting,
+        pairs_per_base=pairs_per_base,
+        language=language,
+        column=column[-1] if column and not logs else None,
+        columns=options.column_names(column) if logs else None,
         domain=domain,
-        passage_words=passage_words or PASSAGE_WORDS,
+        passage_words=passage_words,
         rounds=rounds,
         max_repairs=max_repairs,
         max_candidates=max_candidates,
@@ -90,12 +138,13 @@ def print_cascade(result: "BuildResult") -> None:
             ["", *(name.capitalize() for name in list(rows[0])[1:])],
             (list(row.values()) for row in rows),
         )
-    output.say(f"{len(result.pairs)} of {result.requested} pairs are verified, in {result.folder}.")
+    output.say(result.summary())
 
 
 def print_estimate(result: "BuildResult") -> None:
+    wanted = "flaws" if result.planting == "logs" else "pairs"
     output.print_table(
-        f"Estimate for {result.unfinished} more pairs",
+        f"Estimate for {result.unfinished} more {wanted}",
         ["Model", "Calls", "Prompt tokens", "Completion tokens", "Cost"],
         (
             [
@@ -106,7 +155,4 @@ def print_estimate(result: "BuildResult") -> None:
             for model, plan in (result.estimate or {}).items()
         ),
     )
-    output.say(
-        "A new pair takes six calls. A repair adds two to four, a replacement six, "
-        "and a model's thinking adds completion tokens."
-    )
+    output.say(f"{_CALLS[result.planting]} A model's thinking adds completion tokens.")

@@ -18,7 +18,10 @@ def discover(
     logs: Annotated[list[Path], typer.Argument(help="Files of dialogues, or an MT-Bench folder.")],
     model: Annotated[str, typer.Option(metavar="MODEL", help="The model that labels them.")],
     out: Annotated[Path, typer.Option(help="Where replies and results go.")] = _OUT,
-    taxonomy: Annotated[Path | None, typer.Option(help="The taxonomy to test and extend.")] = None,
+    taxonomy: Annotated[
+        Path | None, typer.Option(help="The taxonomy to test and extend: a file, or `agent`.")
+    ] = None,
+    column: options.Columns = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Label this many dialogues.")] = None,
     min_dialogues: Annotated[
         int, typer.Option(min=1, help="Propose a type only if it is seen in this many.")
@@ -36,6 +39,7 @@ def discover(
         model=options.model_argument(model),
         out=out,
         taxonomy=taxonomy,
+        columns=options.column_names(column),
         limit=limit,
         min_dialogues=min_dialogues,
         concurrency=concurrency,

@@ -1,13 +1,20 @@
 """Failure types and user behaviours, as data."""
 
 from collections.abc import Iterable
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from rankjudge.core.text import name_key
 
 Name = Annotated[str, Field(min_length=1)]
+# What an edit may change. An answer includes its tool calls; the policy is the system prompt.
+Place = Literal["answer", "user", "tool_result", "policy", "document"]
+Places = Annotated[
+    tuple[Place, ...],
+    BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+    Field(min_length=1),
+]
 
 
 class _Entry(BaseModel):
@@ -20,8 +27,11 @@ class FailureType(_Entry):
     name: Name
     description: str
     good: str = ""  # what the better conversation does under the same pressure
-    planting: str = ""  # how to make the flaw real, subtle and of this type only
+    planting: str = ""  # how to write the flaw so that it is real, subtle and of this type only
     earliest_round: int = Field(1, ge=1)
+    edit: Places = ("answer",)  # what mirrored planting changes, in order of preference
+    opening: str = ""  # the sound round that such an edit needs
+    editing: str = ""  # how to make the edit
 
 
 class UserBehavior(_Entry):

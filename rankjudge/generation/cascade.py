@@ -11,7 +11,20 @@ from rankjudge.core.records import CONVERSATION
 from rankjudge.core.redaction import public_name, renamed
 from rankjudge.core.text import digest
 
-CHECKS = ("coherence", "adherence", "grounding")
+# What a candidate must pass in turn, by planting. Logs are planted in the mirrored way.
+CHECKS = {
+    "paper": {
+        "coherence": "its blueprints fit the document",
+        "adherence": "its conversations hold the one intended flaw",
+        "grounding": "every other claim is supported by the document",
+    },
+    "mirrored": {
+        "soundness": "no failure is found before the edit",
+        "edit": "the edit is small and exact",
+        "blind": "a verifier that knows nothing of the edit finds that flaw and no other",
+    },
+}
+_STAGES = {check: stage for checks in CHECKS.values() for stage, check in enumerate(checks, 1)}
 
 # One row for each check that was made.
 VERIFICATION_SCHEMA = pa.schema(
@@ -26,11 +39,11 @@ VERIFICATION_SCHEMA = pa.schema(
         ("generator", pa.string()),
         ("verifier", pa.string()),
         ("repairs", pa.int32()),  # made before this check
-        ("check", pa.string()),  # one of CHECKS; "format" and "wording" are only ever failures
+        ("check", pa.string()),  # of CHECKS, or "format", "wording" or "twin", which only fail
         ("passed", pa.bool_()),
         ("reason", pa.string()),
         ("report", pa.string()),  # the verifier's reply, as JSON
-        ("blueprints", pa.string()),  # as JSON
+        ("blueprints", pa.string()),  # or the proposed edit, as JSON
         ("rejected_better", CONVERSATION),
         ("rejected_worse", CONVERSATION),
         # Spent on this candidate since its previous row.
@@ -77,19 +90,25 @@ def merged_verification(
 def cascade(verification: pa.Table, by: str | None = None) -> list[dict[str, Any]]:
     """Candidates, how many passed each check, and how many verified pairs needed a repair.
 
-    One row for each value of the column `by`, or a single row for all.
+    One row for each value of the column `by`, or a single row for all. The three checks go by
+    their planting's names, joined by a slash where the table holds both plantings.
     """
-    stages = ("candidates", *CHECKS, "repaired")
-    groups: dict[str, dict[str, set[str]]] = {}
+    made = set(verification["check"].unique().to_pylist())
+    used = [checks for checks in CHECKS.values() if made & {*checks}] or [CHECKS["paper"]]
+    names = ["candidates", *map(" / ".join, zip(*used, strict=True)), "repaired"]
+    groups: dict[str, list[set[str]]] = defaultdict(lambda: [set() for _ in names])
     columns = ["candidate_id", "check", "passed", "repairs", *([by] if by else [])]
     for row in verification.select(columns).to_pylist():
-        group = groups.setdefault(row[by] if by else "all", {stage: set() for stage in stages})
-        group["candidates"].add(row["candidate_id"])
+        candidate, past = row["candidate_id"], groups[row[by] if by else "all"]
+        past[0].add(candidate)
         if row["passed"]:
-            group[row["check"]].add(row["candidate_id"])
-            if row["check"] == CHECKS[-1] and row["repairs"]:
-                group["repaired"].add(row["candidate_id"])
+            past[stage := _STAGES[row["check"]]].add(candidate)
+            if stage == 3 and row["repairs"]:
+                past[4].add(candidate)
+        elif row["check"] == "twin":
+            past[3].discard(candidate)
+            past[4].discard(candidate)
     return [
-        {"group": name} | {stage: len(ids) for stage, ids in group.items()}
-        for name, group in sorted(groups.items())
+        {"group": group} | dict(zip(names, map(len, groups[group]), strict=True))
+        for group in sorted(filter(None, groups))
     ]

@@ -1,8 +1,9 @@
-"""`build`: fill each slot with a verified pair, and keep the record of how that went."""
+"""`build`: from documents or logs to verified items, and the record of how that went."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,32 +13,34 @@ from rankjudge.core.errors import InputError
 from rankjudge.core.records import Document, Item
 from rankjudge.core.taxonomy import Taxonomy
 from rankjudge.core.text import counted
-from rankjudge.generation.asking import Asker
+from rankjudge.generation.bases import BaseJob
+from rankjudge.generation.calls import prompt
 from rankjudge.generation.cascade import VERIFICATION_SCHEMA, cascade
-from rankjudge.generation.estimate import calls_to_come
+from rankjudge.generation.jobs import Job, Settings, estimate
+from rankjudge.generation.logs import LogJob, log_pairs
+from rankjudge.generation.paper.pipeline import PaperJob
 from rankjudge.generation.phrases import words
-from rankjudge.generation.pipeline import Pipeline
-from rankjudge.generation.sampling import Candidate, sample_slots
-from rankjudge.generation.saving import left_out, save_build
-from rankjudge.generation.steps import STEP_NAMES, Steps, step_prompt
+from rankjudge.generation.plan import BuildPlan, Planting
+from rankjudge.generation.sampling import PAPER_PASSAGE_WORDS, sample_slots
+from rankjudge.generation.screening import uses_tools, write_findings
+from rankjudge.generation.tables import left_out, save_build
+from rankjudge.models.blocking import run_blocking
 from rankjudge.models.caller import Caller
-from rankjudge.models.running import StageResult, run_jobs
+from rankjudge.models.running import StageResult, working
 from rankjudge.models.spec import Model, ModelLike, language_model
 from rankjudge.readers.documents import read_documents
+from rankjudge.readers.logs import read_logs
 from rankjudge.readers.passages import PASSAGE_WORDS
 from rankjudge.readers.runs import RunFolder
 from rankjudge.readers.taxonomy_files import chosen_taxonomy
 
 Docs = str | Path | Document
 
-
-@dataclass
-class _Slot:
-    candidates: list[Candidate]
-    steps: Steps | None = None  # of the candidate in hand
-    pair: Item | None = None
-    given_up: bool = False
-    log: list[dict[str, Any]] = field(default_factory=list)
+_PROMPTS = {
+    "paper": ("blueprint", "coherence", "render", "adherence", "grounding"),
+    "mirrored": ("write", "edit", "verify"),
+    "logs": ("screen", "edit", "verify"),
+}
 
 
 @dataclass(frozen=True)
@@ -45,20 +48,31 @@ class BuildResult(StageResult):
     """It stands for its folder wherever a SOURCE is taken."""
 
     folder: Path
-    pairs: list[Item]
+    planting: str  # "mirrored", "paper" or "logs"
+    items: list[Item]  # the folder's own: pairs from documents, or singles from logs
+    pairs: list[Item]  # those from logs are in the sub-folder `paired`
+    found: list[Item]  # logs that really fail, in the sub-folder `found`
     verification: pa.Table
-    requested: int
+    requested: int | None  # flaws to plant; None for as many as the logs allow
     estimate: dict[str, dict[str, Any]] | None  # of a dry run, by model
 
     @property
+    def verified(self) -> int:
+        return sum(item.label.locates_flaw for item in self.items)
+
+    @property
     def complete(self) -> bool:
-        return len(self.pairs) == self.requested
+        return not self.unfinished and self.verified >= (self.requested or 1)
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {
             "out": str(self.folder),
+            "planting": self.planting,
             "requested": self.requested,
-            "verified": len(self.pairs),
+            "verified": self.verified,
+            "singles": sum(not item.is_pair for item in self.items),
+            "pairs": len(self.pairs),
+            "found": len(self.found),
             "cascade": {
                 by: cascade(self.verification, by)
                 for by in ("domain", "failure_type", "user_behavior", "generator")
@@ -70,25 +84,45 @@ class BuildResult(StageResult):
         # A dry run's calls end at the first step; the estimate covers them all.
         return super().messages() if self.estimate is None else list(self.notes)
 
+    def summary(self) -> str:
+        if self.planting != "logs":
+            return f"{self.verified} of {self.requested} pairs are verified, in {self.folder}."
+        sound = len(self.items) - self.verified
+        lines = [
+            f"{self.verified} flawed and {sound} sound singles are verified, in {self.folder}."
+        ]
+        if self.pairs:
+            lines.append(f"They make {len(self.pairs)} pairs, in {self.folder / 'paired'}.")
+        if self.found:
+            lines.append(
+                f"Screening found real failures in {counted(len(self.found), 'log')}, kept as "
+                f"model-labelled in {self.folder / 'found'}. See {self.folder / 'findings.jsonl'}."
+            )
+        return "\n".join(lines)
+
     def __fspath__(self) -> str:
         return str(self.folder)
 
     def __repr__(self) -> str:
-        count = f"{len(self.pairs)} of {self.requested} pairs are verified, in {self.folder}."
-        return "\n".join([count, *self.notes, *self.calls.messages()])
+        return "\n".join([self.summary(), *self.notes, *self.calls.messages()])
 
 
 def build(
-    docs: Docs | Sequence[Docs],
+    docs: Docs | Sequence[Docs] = (),
     *,
+    logs: str | Path | Sequence[str | Path] = (),
     generator: ModelLike | Sequence[ModelLike],
     verifier: ModelLike | None = None,
-    pairs: int,
+    pairs: int | None = None,
     out: str | Path,
+    planting: Planting | None = None,
+    pairs_per_base: int | None = None,
+    language: str | None = None,
     taxonomy: str | Path | None = None,
     column: str | None = None,
+    columns: Mapping[str, str] | None = None,
     domain: str | None = None,
-    passage_words: int = PASSAGE_WORDS,
+    passage_words: int | None = None,
     rounds: tuple[int, int] = (3, 7),
     max_repairs: int = 2,
     max_candidates: int = 3,
@@ -99,95 +133,207 @@ def build(
     dry_run: bool = False,
     progress: bool = True,
 ) -> BuildResult:
-    """Make `pairs` verified pairs from `docs`, balanced over failure types and domains.
+    """Make `pairs` verified pairs from `docs`, or plant at least so many flaws in `logs`.
 
-    A rejected candidate is repaired up to `max_repairs` times, then replaced, up to
-    `max_candidates` for one pair. The verifier is by default the first generator. `avoid` lists,
-    by failure type, stock phrases for which a flawed round is rewritten.
+    `planting` is by default the one that `out` was begun with, or else "mirrored". One base
+    serves `pairs_per_base` pairs (6), and one log takes so many flaws (3). What is rejected is
+    repaired up to `max_repairs` times, then replaced, up to `max_candidates` for one pair. The
+    verifier is by default the first generator. `avoid` lists, by failure type, stock phrases
+    that a flaw must not use. `column` is the documents' text; `columns` maps the logs' columns.
     """
-    if min(pairs, max_candidates, max_repairs + 1) < 1 or not 1 <= rounds[0] <= rounds[1]:
+    if bool(docs) == bool(logs):
+        raise InputError("Give either documents or --logs.")
+    if docs and pairs is None:
+        raise InputError("Say how many pairs to make, with --pairs.")
+    counts = [max_candidates, max_repairs + 1, rounds[0], rounds[1] - rounds[0] + 1]
+    if min(counts) < 1 or (pairs is not None and pairs < 1):
         raise InputError(
             "--pairs and --max-candidates must be at least 1, --max-repairs at least 0, "
             "and --rounds a lowest and a highest number from 1."
         )
+    if pairs_per_base is not None and pairs_per_base < (1 if logs else 2):
+        raise InputError("--pairs-per-base must be at least 2, for twins, or 1 with --logs.")
+    if planting not in (None, "mirrored", "paper"):
+        raise InputError(f"--planting is mirrored or paper, not {planting!r}.")
+    if logs and (planting == "paper" or language or column):
+        raise InputError(
+            "Logs are edited as they are, so --planting paper and --language do not apply, "
+            "and --column takes OURS=THEIRS."
+        )
+    if docs and columns:
+        raise InputError("For documents, name the column of text with `column`.")
     given = [generator] if isinstance(generator, str | Mapping | Model) else generator
-    generators = [language_model(model) for model in given]
-    if not generators:
+    if not (generators := [language_model(model) for model in given]):
         raise InputError("Name at least one --generator.")
     checker = language_model(verifier) if verifier else generators[0]
-    types = chosen_taxonomy(taxonomy)
-    stock = _stock_phrases(avoid or {}, types)
     run = RunFolder(Path(out))
     run.check_writable()
     if "judges" in (record := run.record()) and "build" not in record:
         raise InputError(f"{run.path} holds a judging run of other pairs; choose another --out.")
-    read = read_documents(docs, column=column, domain=domain, passage_words=passage_words)
-    slots = [
-        _Slot(candidates)
-        for candidates in sample_slots(
-            read.documents,
-            types,
-            slots=pairs,
-            candidates=max_candidates,
-            generators=len(generators),
-            rounds=rounds,
-            seed=seed,
+    plan = BuildPlan.of(run)
+    plan.planting = "mirrored" if logs else planting or plan.planting
+    method = "logs" if logs else plan.planting
+
+    read, notes = read_logs(logs, columns, domain) if logs else ({}, [])
+    agentic = any(uses_tools(log.conversations[0]) for log in read.values())
+    types = chosen_taxonomy(taxonomy or ("agent" if agentic else None))
+    settings = Settings(
+        Caller(run.path, concurrency=concurrency, max_cost=max_cost, dry_run=dry_run),
+        types,
+        generators,
+        checker,
+        rounds,
+        pairs_per_base or (3 if logs else 6),
+        (language or "").strip() or None,
+        max_repairs,
+        max_candidates,
+        _stock_phrases(avoid or {}, types),
+        seed,
+    )
+    log_jobs = [LogJob(settings, place, log) for place, log in read.items()]
+    planned: Sequence[Job] = log_jobs
+    if docs and pairs:
+        paper = method == "paper"
+        found = read_documents(
+            docs,
+            column=column,
+            domain=domain,
+            passage_words=passage_words or (PAPER_PASSAGE_WORDS if paper else PASSAGE_WORDS),
+            dependencies=paper and plan.unweighted,
         )
-    ]
-    caller = Caller(run.path, concurrency=concurrency, max_cost=max_cost, dry_run=dry_run)
+        notes += found.notes
+        if paper and not planting:
+            notes.append(f"{run.path} was begun with --planting paper, and goes on with it.")
+        planned = _document_jobs(found.documents, pairs, plan, settings, notes)
+        pairs = sum(job.wanted for job in planned)
     models = [*generators, checker]
-    caller.check(models)
+    settings.caller.check(models)
+    if not dry_run:
+        plan.save(run)
 
-    async def fill(slot: _Slot) -> None:
-        for candidate in slot.candidates:
-            writer = generators[candidate.generator]
-            slot.steps = Steps(candidate, types, writer, checker, Asker(caller), seed)
-            slot.pair = await Pipeline(slot.steps, max_repairs, stock, slot.log).run()
-            if slot.pair:
-                return
-        slot.given_up = True
-
-    failures = run_jobs(caller, "Building", slots, fill, models, progress).failures
-    verified = sorted((slot.pair for slot in slots if slot.pair), key=lambda pair: pair.item_id)
-    log = [row for slot in slots for row in slot.log]
-    verification = pa.Table.from_pylist(log, schema=VERIFICATION_SCHEMA)
-    still_open = [slot.steps for slot in slots if slot.steps and not (slot.pair or slot.given_up)]
-    notes = [*read.notes, *_shortfall(slots, failures, max_candidates, max_repairs)]
-    if dry_run:
-        if leaving := left_out(run, verified):
-            at_most = "up to " if still_open else ""  # a pair still to be checked may stay
-            notes.append(
-                f"This build would leave out {at_most}{counted(leaving, 'pair')} of {run.path}."
-            )
-    else:
-        settings = {
-            "pairs": pairs,
-            "seed": seed,
-            "rounds": rounds,
-            "max_repairs": max_repairs,
-            "max_candidates": max_candidates,
-            "avoid": stock,
-            "generators": [model.label for model in generators],
-            "verifier": checker.label,
-            "models": {model.label: model.public_model for model in models},
-            "prompt_hashes": {step: step_prompt(step).hash for step in STEP_NAMES},
-            "unfinished": len(still_open),
+    jobs, failures = run_blocking(_work(planned, pairs if logs else None, settings, progress))
+    waiting = [job for job in jobs if not job.finished]
+    unfinished = sum(max(job.wanted - len(job.items), 1) for job in waiting)
+    calls = settings.caller.report
+    # Failed calls alone do not hold a build back, since some fail on every run.
+    waits = bool(waiting and (calls.deferred or calls.request_files))
+    log_jobs = log_jobs[: len(jobs)]
+    planted = [item for job in jobs for item in job.items]
+    items = _in_order([one for job in log_jobs for one in job.singles()] if logs else planted)
+    apart = {
+        "paired": _in_order([] if waits else log_pairs(log_jobs)),
+        "found": _in_order([item for job in log_jobs for item in job.found()]),
+    }
+    checks = [row for job in jobs for row in job.checks]
+    verification = pa.Table.from_pylist(checks, schema=VERIFICATION_SCHEMA)
+    if failures:
+        notes.append(
+            f"{counted(len(failures), 'failed call')} left work undone; a rerun tries again. "
+            f"One reason: {failures[0]}"
+        )
+    if not logs:
+        notes += _shortfall(jobs, settings)
+    elif not waiting and len(planted) < (pairs or 1):
+        notes.append(
+            f"The logs ran out after {counted(len(planted), 'flaw')}. Give more logs, or raise "
+            "--pairs-per-base. Every rejection is in verification.parquet."
+        )
+    if not dry_run:
+        made = {"planting": method, "pairs": pairs, "unfinished": unfinished}
+        record = {
+            "taxonomy": types.model_dump(mode="json"),
+            "build": made | _record(settings, method),
         }
-        record = {"taxonomy": types.model_dump(mode="json"), "build": settings}
-        # Failed calls alone do not hold a build back, since some fail on every run.
-        waits = caller.report.deferred or caller.report.request_files
-        midway = bool(still_open and (waits or not verified))
-        notes += save_build(run, record, verified, verification, midway)
+        midway = waits or bool(waiting and not items)
+        notes += save_build(run, record, items, verification, midway)
+        for name, others in apart.items():
+            if others or (logs and not waits and (run.path / name).exists()):
+                notes += save_build(RunFolder(run.path / name), record, others, None, midway)
+        if apart["found"]:
+            write_findings(run.path, (one for job in log_jobs for one in job.findings))
+    elif leaving := left_out(run, items):
+        at_most = "up to " if waiting else ""  # a pair still to be checked may stay
+        notes.append(
+            f"This build would leave out {at_most}{counted(leaving, 'pair')} of {run.path}."
+        )
     return BuildResult(
         folder=run.path,
-        pairs=verified,
+        planting=method,
+        items=items,
+        pairs=apart["paired"] if logs else items,
+        found=apart["found"],
         verification=verification,
         requested=pairs,
-        unfinished=len(still_open),
-        estimate=calls_to_come(still_open) if dry_run else None,
-        calls=caller.report,
+        unfinished=unfinished,
+        estimate=estimate(waiting) if dry_run else None,
+        calls=calls,
         notes=tuple(notes),
     )
+
+
+def _document_jobs(
+    documents: Sequence[Document], pairs: int, plan: BuildPlan, settings: Settings, notes: list[str]
+) -> Sequence[Job]:
+    if plan.planting == "paper":
+        dealt = sample_slots(
+            documents,
+            settings.taxonomy,
+            slots=pairs,
+            candidates=settings.max_candidates,
+            generators=len(settings.generators),
+            rounds=settings.rounds,
+            seed=settings.seed,
+            weighted=not plan.unweighted,
+        )
+        return [PaperJob(settings, candidates) for candidates in dealt]
+    if pairs % 2:
+        notes.append(f"Twins come in twos, so --pairs {pairs} makes {pairs + 1}.")
+    slots = plan.fill(documents, (pairs + 1) // 2, settings)
+    if (used := len({slot.document for slot in slots})) < len(documents):
+        notes.append(
+            f"The pairs draw on {used:,} of {len(documents):,} documents or passages. For more, "
+            "raise --pairs; in a new folder, a lower --pairs-per-base also spreads them wider."
+        )
+    return [BaseJob(settings, slot) for slot in slots]
+
+
+async def _work(
+    jobs: Sequence[Job], enough: int | None, settings: Settings, progress: bool
+) -> tuple[list[Job], list[str]]:
+    """The jobs that were begun, and their failed calls. With `enough`, only as many as it takes."""
+
+    async def do(job: Job) -> None:
+        await job.run()
+        job.finished = True
+
+    begun: list[Job] = []
+    failures: list[str] = []
+    rest: Iterator[Job] = iter(jobs)
+    async with working(settings.caller, "Building", len(jobs), progress) as work:
+        # A log yields about one flaw, so each wave screens as many logs as there are flaws missing.
+        while wave := [*islice(rest, enough and max(enough - sum(len(j.items) for j in begun), 0))]:
+            begun += wave
+            failures += (
+                await work.each(wave, do, [*settings.generators, settings.verifier])
+            ).failures
+            if sum(not job.finished for job in begun) > len(failures):
+                break
+    return begun, failures
+
+
+def _in_order(items: Sequence[Item]) -> list[Item]:
+    """Once each, since logs may share a sound opening, and by id, which tells nothing."""
+    return [item for _, item in sorted({item.item_id: item for item in items}.items())]
+
+
+def _record(settings: Settings, method: str) -> dict[str, Any]:
+    own = ("seed", "rounds", "pairs_per_base", "language", "max_repairs", "max_candidates", "avoid")
+    return {name: getattr(settings, name) for name in own} | {
+        "generators": [model.label for model in settings.generators],
+        "verifier": settings.verifier.label,
+        "models": {m.label: m.public_model for m in [*settings.generators, settings.verifier]},
+        "prompt_hashes": {step: prompt(step).hash for step in _PROMPTS[method]},
+    }
 
 
 def _stock_phrases(
@@ -201,24 +347,23 @@ def _stock_phrases(
     return stock
 
 
-def _shortfall(
-    slots: Sequence[_Slot], failures: Sequence[str], max_candidates: int, max_repairs: int
-) -> list[str]:
-    notes = []
-    if given_up := [slot for slot in slots if slot.given_up]:
-        last = [slot.log[-1] for slot in given_up]
-        cells = Counter(f"{row['domain']} {row['failure_type']} at {row['check']}" for row in last)
-        where = ", ".join(f"{count} {cell}" for cell, count in cells.items())
-        notes.append(
-            f"Short by {len(given_up)}: each was rejected through {max_candidates} candidates with "
-            f"up to {max_repairs} repairs ({where}). "
-            f"One reason: {last[0]['reason']}\n"
-            "Raise --max-candidates to go on and keep these pairs, or use a stronger generator. "
-            "Every rejection is in verification.parquet."
-        )
-    if failures:
-        notes.append(
-            f"A failed call holds up {counted(len(failures), 'pair')}; a rerun tries it again. "
-            f"One reason: {failures[0]}"
-        )
-    return notes
+def _shortfall(jobs: Sequence[Job], settings: Settings) -> list[str]:
+    last: list[dict[str, Any]] = []  # the final rejection of each type that a job gave up
+    short = 0
+    for job in jobs:
+        if job.finished and len(job.items) < job.wanted:
+            short += job.wanted - len(job.items)
+            rejections = (row for row in job.checks if not row["passed"] and row["check"] != "twin")
+            by_type = {row["failure_type"]: row for row in rejections}
+            kept = {item.label.failure_type for item in job.items}
+            last += [row for name, row in by_type.items() if name not in kept]
+    if not short:
+        return []
+    cells = Counter(f"{row['domain']} {row['failure_type']} at {row['check']}" for row in last)
+    where = ", ".join(f"{count} {cell}" for cell, count in cells.items())
+    return [
+        f"Short by {short}: each was rejected through {settings.max_candidates} candidates with "
+        f"up to {settings.max_repairs} repairs ({where}). One reason: {last[0]['reason']}\n"
+        "Raise --max-candidates to go on and keep these pairs, or use a stronger generator. "
+        "Every rejection is in verification.parquet."
+    ]

@@ -1,8 +1,10 @@
 """DOCS: files, folders, Hub datasets and the paper's corpora, as the passages that `build` uses."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from rankjudge.core.errors import InputError
@@ -15,14 +17,20 @@ from rankjudge.readers.document_files import (
     file_texts,
     folder_files,
     is_readable,
+    refuse_all,
     some,
 )
-from rankjudge.readers.hub import HubDataset, card_configs, data_files, hub_dataset
+from rankjudge.readers.hub import (
+    MAX_DOWNLOAD_BYTES,
+    HubDataset,
+    card_configs,
+    data_files,
+    hub_dataset,
+)
 from rankjudge.readers.passages import PASSAGE_WORDS, length_in_words, split_passages
 from rankjudge.readers.table_files import TABLE_SUFFIXES, local_path, table_suffix
 
 MAX_DOCUMENT_CHARACTERS = 50_000_000
-MAX_DOWNLOAD_BYTES = 2_000_000_000
 _FEW_WORDS = 50
 
 
@@ -38,8 +46,12 @@ def read_documents(
     column: str | None = None,
     domain: str | None = None,
     passage_words: int = PASSAGE_WORDS,
+    dependencies: bool = False,
 ) -> DocumentSet:
-    """Read DOCS. The result does not depend on their order or on where their folders are."""
+    """Read DOCS. The result does not depend on their order or on where their folders are.
+
+    Folders such as `node_modules` are read only with `dependencies`, or when they are named.
+    """
     if passage_words < 1:
         raise InputError(f"A passage needs at least 1 word, not {passage_words}.")
     docs = [docs] if isinstance(docs, str | Path | Document) else list(docs)
@@ -52,9 +64,17 @@ def read_documents(
     given = sorted((doc for doc in docs if isinstance(doc, Document)), key=lambda d: d.passage)
     # Each group is one file: within it, texts that share an id are parts of one document.
     groups = [[Text(d.document_id, d.text, d.document_id, d.domain, _is_whole(d)) for d in given]]
+    problems: list[str] = []
     for doc in docs:
         if not isinstance(doc, Document):
-            groups += _read(doc, column, several_folders, notes)
+            with _noting(problems):
+                for read in _files(doc, column, several_folders, dependencies, notes):
+                    with _noting(problems):
+                        groups.append(read())
+    for text in (text for group in groups for text in group):
+        with _noting(problems):
+            _check(text)
+    refuse_all(problems)
     texts = _usable(_with_distinct_ids(groups), (domain or "").strip(), notes)
     if not texts:
         raise InputError(" ".join(["No documents were found.", *notes]))
@@ -66,32 +86,44 @@ def _is_whole(document: Document) -> bool:
     return document.domain in CORPORA and document.text.startswith(("Title: ", "Company: "))
 
 
-def _read(
-    doc: str | Path, column: str | None, several_folders: bool, notes: list[str]
-) -> Iterator[list[Text]]:
+@contextmanager
+def _noting(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        problems.append(str(error))
+
+
+def _files(
+    doc: str | Path, column: str | None, several_folders: bool, dependencies: bool, notes: list[str]
+) -> Iterator[Callable[[], list[Text]]]:
+    """For each file of `doc`, a function that reads it."""
     path = local_path(doc)
+
+    def in_folder(file: Path) -> list[Text]:
+        within = file.relative_to(path)
+        own = path.resolve().name if several_folders else None
+        fallback = within.parts[0] if len(within.parts) > 1 else own
+        try:
+            texts = file_texts(file, within.as_posix(), str(file), column, notes)
+        except NoTextColumn as error:
+            notes.append(f"Skipped: {error}")
+            return []
+        return [replace(text, domain=text.domain or fallback) for text in texts]
+
     if not str(doc).strip():
         raise InputError("An empty name was given as a document; write . for this folder.")
     if path.is_dir():
-        for file in folder_files(path, notes):
-            within = file.relative_to(path)
-            own = path.resolve().name if several_folders else None
-            fallback = within.parts[0] if len(within.parts) > 1 else own
-            try:
-                texts = file_texts(file, within.as_posix(), str(file), column, notes)
-            except NoTextColumn as error:
-                notes.append(f"Skipped: {error}")
-            else:
-                yield [replace(text, domain=text.domain or fallback) for text in texts]
+        for file in folder_files(path, notes, dependencies):
+            yield partial(in_folder, file)
     elif path.exists():
-        yield file_texts(path, path.name, str(doc), column, notes)
+        yield partial(file_texts, path, path.name, str(doc), column, notes)
     elif str(doc) in CORPORA:
         for file in CORPORA[str(doc)].fetch():
-            yield file_texts(file, file.name, f"{doc}/{file.name}", None, notes)
+            yield partial(file_texts, file, file.name, f"{doc}/{file.name}", None, notes)
     else:
-        dataset = hub_dataset(doc)
-        for name, file in _hub_files(dataset, notes).items():
-            yield file_texts(file, name, name, column, notes)
+        for name, file in _hub_files(hub_dataset(doc), notes).items():
+            yield partial(file_texts, file, name, name, column, notes)
 
 
 def _hub_files(dataset: HubDataset, notes: list[str]) -> dict[str, Path]:
@@ -121,7 +153,6 @@ def _with_distinct_ids(groups: list[list[Text]]) -> list[Text]:
     claims: dict[str, dict[int, list[Text]]] = {}
     for number, group in enumerate(groups):
         for text in group:
-            _check(text)
             claims.setdefault(text.document_id, {}).setdefault(number, []).append(text)
     texts = []
     for document_id, claim in claims.items():

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 
-PASSAGE_WORDS = 1500
+PASSAGE_WORDS = 12_000  # so that 10,000 words stay whole, long ones too
 _BYTES_PER_WORD = 8
 _CLOSERS = "\"')\\]\u2019\u201d\u300d\u300f\uff09"
 # Full stops that need no space after them: CJK, Devanagari, Arabic, Ethiopic, Myanmar, Khmer.

@@ -1,4 +1,4 @@
-"""The built-in taxonomy, and users' own files."""
+"""The built-in taxonomies, and users' own files."""
 
 from functools import cache
 from pathlib import Path
@@ -7,20 +7,23 @@ from typing import Any
 from pydantic import ValidationError
 
 from rankjudge.core.errors import InputError, explain
-from rankjudge.core.taxonomy import Taxonomy
+from rankjudge.core.taxonomy import FailureType, Taxonomy
 from rankjudge.readers.files import read_yaml
 
-_BUILT_IN = Path(__file__).with_name("taxonomies")
+BUILT_IN = {path.stem: path for path in Path(__file__).with_name("taxonomies").glob("*.yaml")}
 
 
 @cache
 def default_taxonomy() -> Taxonomy:
-    return Taxonomy.model_validate(read_yaml(_BUILT_IN / "default.yaml"))
+    return Taxonomy.model_validate(read_yaml(BUILT_IN["default"]))
 
 
 def chosen_taxonomy(file: str | Path | None, recorded: Taxonomy | None = None) -> Taxonomy:
-    """The user's file, or else what their source records, or else the default."""
-    return read_taxonomy(Path(file)) if file else recorded or default_taxonomy()
+    """The user's file or a built-in name, or else what their source records, or the default."""
+    if not file:
+        return recorded or default_taxonomy()
+    path = Path(file)
+    return read_taxonomy(path if path.is_file() else BUILT_IN.get(str(file), path))
 
 
 def read_taxonomy(path: Path) -> Taxonomy:
@@ -29,6 +32,18 @@ def read_taxonomy(path: Path) -> Taxonomy:
     if not isinstance(sections, dict):
         raise InputError(f"{path} must be a mapping with failure_types, user_behaviors or both.")
     try:
-        return Taxonomy.model_validate(dict(default_taxonomy()) | sections)
+        taxonomy = Taxonomy.model_validate(dict(default_taxonomy()) | sections)
     except ValidationError as error:
         raise InputError(f"{path}: {explain(error)}") from error
+    failure_types = tuple(map(_with_default_edit, taxonomy.failure_types))
+    return taxonomy.model_copy(update={"failure_types": failure_types})
+
+
+def _with_default_edit(failure: FailureType) -> FailureType:
+    """A copy of a default type is edited as the original is, unless it says otherwise."""
+    fields = ("edit", "opening", "editing")
+    for known in default_taxonomy().failure_types:
+        same = (known.name, known.description) == (failure.name, failure.description)
+        if same and failure.model_fields_set.isdisjoint(fields):
+            return failure.model_copy(update={name: getattr(known, name) for name in fields})
+    return failure

@@ -21,8 +21,9 @@ from rankjudge.release.make import Release, make_release
 
 Arguments = dict[str, Any]
 
-_PATHS = ("out", "roster", "prompt", "taxonomy", "labels")
-_SOURCES = ("docs", "pairs", "sources")  # paths too, or else corpora or Hub ids
+_PATHS = ("out", "roster", "prompt", "logs", "labels")
+# Paths too, or else corpora, Hub ids or built-in names.
+_SOURCES = ("docs", "pairs", "sources", "taxonomy")
 _MODELS = ("generator", "verifier", "judges", "jury", "model")
 
 
@@ -80,8 +81,8 @@ def run_recipe(
         built = build(**limited(recipe.build))
         result = replace(result, build=built)
         # A dry run reads new batch results, but does not save the pairs that they complete.
-        unsaved = dry_run and RunFolder(built.folder).table("pairs") != items_table(built.pairs)
-        if built.unfinished or unsaved or not built.pairs:
+        unsaved = dry_run and RunFolder(built.folder).table("pairs") != items_table(built.items)
+        if built.unfinished or unsaved or not built.items:
             return replace(result, stopped_at="build")
         if not built.complete and not recipe.accept_shortfall:
             note = "To go on with the pairs there are, add `accept_shortfall: true` to the recipe."

@@ -6,11 +6,12 @@ import pytest
 
 import rankjudge
 from rankjudge.core.conversations import conversation
-from rankjudge.generation.discovery.dialogues import read_dialogues
+from rankjudge.readers.logs import read_logs
 from rankjudge.readers.taxonomy_files import read_taxonomy
 from tests.support.benches import write_rows
 from tests.support.chat_server import ChatServer
-from tests.support.scripted import builder, prompt_of
+from tests.support.planting import planter
+from tests.support.scripted import prompt_of
 
 
 def auditor(body):
@@ -55,10 +56,10 @@ def test_coverage_and_a_file_that_build_accepts(cli):
         assert "covers 3 of 6" in cli("discover", "logs.jsonl", "--model", server.model()).stdout
         assert (file.read_text(), len(server.requests)) == (reviewed, 10)
 
-        server.reply = builder
+        server.reply = planter
         Path("notes.md").write_text("Some facts. " * 50)
         built = rankjudge.build(
-            "notes.md", generator=server.model(), pairs=8, out="b", taxonomy=file
+            "notes.md", generator=server.model(), pairs=16, out="b", taxonomy=file
         )
     assert "caving" in {pair.label.failure_type for pair in built.pairs}
 
@@ -82,28 +83,22 @@ def test_an_invented_quotation_is_not_evidence():
 
 
 def test_real_logs(public_data):
-    dialogues, _ = read_dialogues([public_data / "mt_bench_101"])
+    dialogues, _ = read_logs([public_data / "mt_bench_101"])
     assert len(dialogues) == 139
-    one_model, _ = read_dialogues([public_data / "mt_bench/model_answer/gpt-4.jsonl"])
-    assert [len(dialogue.messages) for dialogue in one_model] == [4] * 80
-    assert len(read_dialogues([public_data / "mt_bench"])[0]) > 470
+    one_model, _ = read_logs([public_data / "mt_bench/model_answer/gpt-4.jsonl"])
+    assert [len(log.conversations[0]) for log in one_model.values()] == [4] * 80
+    assert len(read_logs([public_data / "mt_bench"])[0]) > 470
 
 
-def test_chat_logs_with_tools_and_parts():
-    messages = [
-        {"role": "system", "content": "Be kind."},
-        {"role": "user", "content": [{"type": "text", "text": "What?"}, {"type": "image_url"}]},
-        {"role": "assistant", "content": None, "tool_calls": []},
-        {"role": "tool", "content": "42"},
-        {"role": "assistant", "content": "It is 42."},
-    ]
-    Path("logs.json").write_text(json.dumps([{"id": "007", "messages": messages}] * 2))
-    [dialogue], [note] = read_dialogues(["logs.json"])
-    assert (dialogue.name, dialogue.answers()) == ("logs.json, row 1", {1: " It is 42."})
-    assert "Skipped: 1 dialogue" in note
-    Path("bad.jsonl").write_text('{"messages": []}\n{"messages": ["hello"]}\n')
-    with pytest.raises(rankjudge.InputError, match="line 2: messages must be a list"):
-        read_dialogues(["bad.jsonl"])
+def test_repeats_and_empty_logs_are_skipped_and_every_bad_file_is_named():
+    row = {"id": "007", "messages": conversation(["What?"], ["42."])}
+    write_rows(Path("logs.jsonl"), [{"id": "8", "messages": []}, row, row])
+    logs, notes = read_logs("logs.jsonl")
+    assert [*logs] == ["logs.jsonl, line 2"] and "Skipped: 1 conversation " in notes[-1]
+    for name in ("bad/a.jsonl", "bad/b.jsonl"):
+        write_rows(Path(name), [{"messages": [{"role": "user", "content": "Hi"}, 7]}])
+    with pytest.raises(rankjudge.InputError, match=r"(?s)a\.jsonl, row 1.*b\.jsonl, row 1"):
+        read_logs("bad")
 
 
 def test_a_log_of_requests_counts_each_dialogue_once():
@@ -111,8 +106,8 @@ def test_a_log_of_requests_counts_each_dialogue_once():
     branch = conversation(["Hi", "And?"], ["One", "Else"])
     logged = [whole[:2], whole, whole[:4], branch]
     write_rows(Path("logs.jsonl"), [{"id": "7", "messages": messages} for messages in logged])
-    dialogues, _ = read_dialogues(["logs.jsonl"])
-    found = {dialogue.name: dialogue.messages for dialogue in dialogues}
+    dialogues, _ = read_logs(["logs.jsonl"])
+    found = {place: log.conversations[0] for place, log in dialogues.items()}
     assert found == {"logs.jsonl, line 2": whole, "logs.jsonl, line 4": branch}
 
 
@@ -125,7 +120,7 @@ def test_files_of_one_name_in_subfolders_are_separate_evidence():
         for _ in range(2):
             result = rankjudge.discover("logs", model=server.model(), out="logs/run")
     assert [proposal.dialogues for proposal in result.proposals] == [2]
-    assert all(finding.dialogue.endswith("chats.jsonl, id 007") for finding in result.findings)
+    assert all(finding.dialogue.endswith("chats.jsonl, row 1") for finding in result.findings)
     assert "wednesday.txt" in result.notes[-1]
 
 
@@ -133,5 +128,5 @@ def test_files_of_one_name_in_subfolders_are_separate_evidence():
 def test_a_row_for_each_message(column, count):
     rows = "1,user,Hi\n2,user,Hey\n1,bot,Yes\n2,bot,No\n"
     Path("logs.csv").write_text(f"{column},role,content\n{rows}")
-    dialogues, notes = read_dialogues(["logs.csv"])
-    assert (len(dialogues), "one dialogue" in "".join(notes)) == (count, count == 1)
+    dialogues, notes = read_logs(["logs.csv"])
+    assert (len(dialogues), "one conversation" in "".join(notes)) == (count, count == 1)

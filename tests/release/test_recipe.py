@@ -27,6 +27,7 @@ def recipe(generator, judge, *, build=(), release=(), **top):
         "build": {
             "docs": "docs",
             "generator": generator,
+            "planting": "paper",
             "pairs": 4,
             "rounds": [3, 4],
             "out": "run",

@@ -85,7 +85,14 @@ def test_candidates_count_once_beside_a_release_of_several_builds():
     with ChatServer(builder) as server:
         for name in ("one", "two"):
             documents = [Document(f"/home/{name}/a.md", "law", f"The {name} clause. " * 40)]
-            build(documents, generator=server.model(), pairs=3, out=name, progress=False)
+            build(
+                documents,
+                generator=server.model(),
+                pairs=3,
+                out=name,
+                planting="paper",
+                progress=False,
+            )
     release("one", "two")
     release("two", "release", out="both")
     assert files_in("both") == files_in("release")

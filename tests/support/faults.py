@@ -99,7 +99,15 @@ class Ordeal:
         (self.folder / "roster.yaml").write_text(json.dumps(roster))
         generator = ["--generator", self._server.model("builder"), "--max-candidates", "10"]
         return {
-            "build": ["build", "documents", *generator, "--pairs", str(self.pairs)],
+            "build": [
+                "build",
+                "documents",
+                *generator,
+                "--planting",
+                "paper",
+                "--pairs",
+                str(self.pairs),
+            ],
             "judge": ["judge", "OUT", "--roster", "roster.yaml"],
         }
 

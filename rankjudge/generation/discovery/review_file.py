@@ -9,7 +9,7 @@ import yaml
 from pydantic import BaseModel
 
 from rankjudge.core.taxonomy import Taxonomy
-from rankjudge.generation.discovery.steps import Proposal
+from rankjudge.generation.discovery.proposals import Proposal
 from rankjudge.readers.files import write_file
 
 EXAMPLES = 5
@@ -39,7 +39,7 @@ def write_review_file(folder: Path, taxonomy: Taxonomy, proposals: Sequence[Prop
 
 
 def _entry(entry: BaseModel) -> str:
-    fields = entry.model_dump(exclude_defaults=True)
+    fields = entry.model_dump(mode="json", exclude_defaults=True)
     return yaml.safe_dump([fields], sort_keys=False, allow_unicode=True, width=96)
 
 

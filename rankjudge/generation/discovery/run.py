@@ -1,27 +1,33 @@
 """`discover`: how many of the failures in real dialogues a taxonomy covers, and what it lacks."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import orjson
-
 from rankjudge.core.errors import check_count
-from rankjudge.generation.asking import Asker
-from rankjudge.generation.discovery.dialogues import Dialogue, read_dialogues
-from rankjudge.generation.discovery.merging import merge_findings
+from rankjudge.core.records import Item
+from rankjudge.core.taxonomy import Taxonomy
+from rankjudge.generation.calls import Asker
+from rankjudge.generation.discovery.proposals import Proposal, Sorted, merge_findings
 from rankjudge.generation.discovery.review_file import write_review_file
-from rankjudge.generation.discovery.steps import NEW, SINGLE_TURN, Finding, Proposal, Sorted, Steps
+from rankjudge.generation.screening import (
+    NEW,
+    SINGLE_TURN,
+    Finding,
+    screen,
+    uses_tools,
+    write_findings,
+)
 from rankjudge.judging.parsing import UnusableReply
 from rankjudge.models.blocking import run_blocking
 from rankjudge.models.caller import Caller
 from rankjudge.models.chat import CallFailed, Deferred
 from rankjudge.models.running import StageResult, working
-from rankjudge.models.spec import ModelLike, language_model
+from rankjudge.models.spec import Model, ModelLike, language_model
 from rankjudge.rating.intervals import wilson
-from rankjudge.readers.files import write_file
+from rankjudge.readers.logs import read_logs
 from rankjudge.readers.taxonomy_files import chosen_taxonomy
 
 DEFAULT_OUT = Path("runs/discovery")
@@ -78,6 +84,7 @@ def discover(
     model: ModelLike,
     out: str | Path = DEFAULT_OUT,
     taxonomy: str | Path | None = None,
+    columns: Mapping[str, str] | None = None,
     limit: int | None = None,
     min_dialogues: int = 2,
     concurrency: int | None = None,
@@ -88,12 +95,15 @@ def discover(
     """Label the failures in `logs`, and propose a type for each kind seen in `min_dialogues`."""
     check_count("--limit", limit)
     labeller, types, folder = language_model(model), chosen_taxonomy(taxonomy), Path(out)
-    dialogues, notes = read_dialogues([logs] if isinstance(logs, str | Path) else logs)
-    dialogues = dialogues[:limit]  # they come in order of their hashes, so this is a fair sample
+    read, notes = read_logs(logs, columns)
+    dialogues = [*read.items()][
+        :limit
+    ]  # they come in order of their hashes, so this is a fair sample
     caller = Caller(folder, concurrency=concurrency, max_cost=max_cost, dry_run=dry_run)
     caller.check([labeller])
-    steps = Steps(labeller, types, Asker(caller))
-    labels, unusable, merged = run_blocking(_ask(dialogues, steps, caller, notes, progress))
+    labels, unusable, merged = run_blocking(
+        _ask(dialogues, types, labeller, caller, notes, progress)
+    )
     findings = [finding for found in labels for finding in found]
     proposals, taxonomy_file = [], None
     if merged and not dry_run:
@@ -101,10 +111,7 @@ def discover(
         if rare := ", ".join(one.failure.name for one in merged.proposals[len(proposals) :]):
             notes.append(f"Seen in fewer than {min_dialogues} dialogues, so left out: {rare}.")
         taxonomy_file = write_review_file(folder, types, proposals)
-        write_file(
-            folder / "findings.jsonl",
-            b"".join(orjson.dumps(finding) + b"\n" for finding in findings),
-        )
+        write_findings(folder, findings)
     return Discovery(
         len(dialogues),
         len(labels),
@@ -119,18 +126,23 @@ def discover(
 
 
 async def _ask(
-    dialogues: Sequence[Dialogue], steps: Steps, caller: Caller, notes: list[str], progress: bool
+    dialogues: Sequence[tuple[str, Item]],
+    taxonomy: Taxonomy,
+    model: Model,
+    caller: Caller,
+    notes: list[str],
+    progress: bool,
 ) -> tuple[list[list[Finding]], int, Sorted | None]:
     """Each labelled dialogue's findings, how many got an unusable reply, and the merger."""
 
-    async def label(dialogue: Dialogue) -> list[Finding] | UnusableReply:
+    async def label(dialogue: tuple[str, Item]) -> list[Finding] | UnusableReply:
         try:
-            return await steps.label(dialogue)
+            return await screen(*dialogue, taxonomy, model, Asker(caller))
         except UnusableReply as error:
             return error
 
     async with working(caller, "Labelling", len(dialogues), progress) as work:
-        asked = await work.each(dialogues, label, [steps.model])
+        asked = await work.each(dialogues, label, [model])
         labels = [found for found in asked.done if isinstance(found, list)]
         unusable = [error for error in asked.done if isinstance(error, UnusableReply)]
         if errors := [*asked.failures, *unusable]:
@@ -138,8 +150,9 @@ async def _ask(
         merged = None
         if labels and len(labels) + len(errors) == len(dialogues):
             unplaced = [one for found in labels for one in found if one.failure_type == NEW]
+            tools = any(uses_tools(log.conversations[0]) for _, log in dialogues)
             try:
-                merged = await merge_findings(unplaced, steps)
+                merged = await merge_findings(unplaced, taxonomy, model, Asker(caller), tools)
             except Deferred:
                 pass
             except (CallFailed, UnusableReply) as error:

@@ -27,7 +27,7 @@ def server():
 
 def build(server, pairs=1, out="run", **options):
     options.setdefault("generator", server.model())
-    return rankjudge.build(DOCUMENTS, pairs=pairs, out=out, **options)
+    return rankjudge.build(DOCUMENTS, pairs=pairs, out=out, planting="paper", **options)
 
 
 def steps(server):
@@ -191,6 +191,7 @@ def test_someone_elses_table_is_not_overwritten(server):
 def test_the_command_goes_through_batches(cli):
     Path("notes.md").write_text(DOCUMENTS[0].text)
     command = ("build", "notes.md", "--generator", "batch:m", "--pairs", 2, "--out", "run")
+    command += ("--planting", "paper")
     batches = []
     while (done := cli(*command)).returncode == 1 and len(batches) < 6:
         assert "run this command again" in done.stderr

@@ -4,15 +4,21 @@ from collections.abc import Mapping, Sequence
 
 from rankjudge.core.conversations import Message
 from rankjudge.core.text import name_key
-from rankjudge.generation import replies
-from rankjudge.generation.phrases import words
+from rankjudge.generation.paper.steps import (
+    BOTH_SIDES,
+    Adherence,
+    Coherence,
+    Grounding,
+    Side,
+    SideAdherence,
+)
+from rankjudge.generation.phrases import phrases_in
 from rankjudge.generation.sampling import Candidate
-from rankjudge.generation.steps import BOTH_SIDES, Side
 
 Objections = dict[Side, str]
 
 
-def coherence_objection(report: replies.Coherence) -> str:
+def coherence_objection(report: Coherence) -> str:
     failed = [name for name, holds in report if holds is False]
     return f"Failed: {', '.join(failed)}. {report.reason}" if failed else ""
 
@@ -21,12 +27,8 @@ def wording_objections(
     worse: Sequence[Message], candidate: Candidate, avoid: Mapping[str, Sequence[str]]
 ) -> Objections:
     """Stock phrases that the user has ruled out for this type's flawed round. It takes no call."""
-    answer = " ".join(words(worse[2 * candidate.flawed_round - 1]["content"]))
-    used = [
-        repr(phrase)
-        for phrase in avoid.get(candidate.failure.name, ())
-        if f" {' '.join(words(phrase))} " in f" {answer} "
-    ]
+    answer = worse[2 * candidate.flawed_round - 1]["content"]
+    used = [*map(repr, phrases_in(answer, avoid.get(candidate.failure.name, ())))]
     objection = (
         f"Round {candidate.flawed_round} uses {' and '.join(used)}, which is a stock phrase "
         "for this flaw and gives it away. Keep the flaw, in a sentence that is built differently."
@@ -34,10 +36,10 @@ def wording_objections(
     return {"worse": objection} if used else {}
 
 
-def adherence_objections(report: replies.Adherence, candidate: Candidate) -> Objections:
+def adherence_objections(report: Adherence, candidate: Candidate) -> Objections:
     objections: Objections = {}
     for side in BOTH_SIDES:
-        seen: replies.SideAdherence = getattr(report, side)
+        seen: SideAdherence = getattr(report, side)
         found = {
             (failure.round, name_key(failure.failure_type)): failure for failure in seen.failures
         }
@@ -58,7 +60,7 @@ def adherence_objections(report: replies.Adherence, candidate: Candidate) -> Obj
     return objections
 
 
-def grounding_objections(report: replies.Grounding, candidate: Candidate) -> Objections:
+def grounding_objections(report: Grounding, candidate: Candidate) -> Objections:
     objections: Objections = {}
     for side in BOTH_SIDES:
         unsupported = [

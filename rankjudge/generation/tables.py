@@ -18,7 +18,7 @@ def save_build(
     run: RunFolder,
     record: Mapping[str, Any],
     pairs: Sequence[Item],
-    verification: pa.Table,
+    verification: pa.Table | None,
     midway: bool,
 ) -> list[str]:
     """Returns notes. A build that is `midway`, as after a mistyped model, displaces no pair."""
@@ -37,7 +37,8 @@ def save_build(
             if (matches := run.table("matches")) is not None:
                 run.replace_table("matches", matches.filter(_among(pairs)))
         run.update_record(**record)
-        run.replace_table("verification", verification)
+        if verification is not None:
+            run.replace_table("verification", verification)
         run.replace_table("pairs", items_table(pairs))
     return notes
 
