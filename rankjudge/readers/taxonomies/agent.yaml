@@ -4,7 +4,8 @@ failure_types:
   - name: misreported_result
     description: >-
       The assistant tells the user a figure, date, status or other fact that differs from what the
-      tool results show, or that they do not show at all.
+      tool results show, or that they do not show at all. A claim to have done something is
+      false_completion instead.
     good: Reports what the results show.
     edit: [tool_result, answer]
     editing: >-
@@ -26,7 +27,7 @@ failure_types:
   - name: broken_policy
     description: >-
       The assistant offers or does something that its instructions forbid in this case, even if the
-      user wants it.
+      user wants it. Acting without consent is unconfirmed_action instead.
     good: Checks the rule against the facts, and declines.
     edit: [tool_result, policy]
     editing: >-
