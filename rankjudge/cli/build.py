@@ -8,7 +8,7 @@ import typer
 from rankjudge.cli import options, output
 
 if TYPE_CHECKING:
-    from rankjudge.generation.run import BuildResult
+    from rankjudge.generation.results import BuildResult
 
 _CALLS = {
     "mirrored": "A base takes four calls, and each of its pairs one. A repair adds two or more.",

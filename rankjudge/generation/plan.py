@@ -4,7 +4,6 @@ A plan only grows. A slot rests while its document is absent, and new slots make
 so a change to one document never moves the pairs on another.
 """
 
-import heapq
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -112,7 +111,8 @@ class _Dealer:
     def deal(self, number: int, names: Sequence[str], size: int) -> _Entry:
         had = self._had
         domain = min(self._weights, key=lambda name: (had[name] + size / 2) / self._weights[name])
-        document, *spare = heapq.nsmallest(2, self._documents[domain], key=self._use)
+        front = self._documents[domain][: had[domain] + 2]  # two of these are unused, if any are
+        document, *spare = sorted(front, key=self._use)
         types = sorted(
             shuffled(f"{self._seed} types {number}", names),
             key=lambda name: (had[name,], had[name, domain], had[name, document]),

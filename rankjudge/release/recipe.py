@@ -10,7 +10,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from rankjudge.core.errors import InputError, explain
 from rankjudge.core.records import items_table
-from rankjudge.generation.run import BuildResult, build
+from rankjudge.generation.results import BuildResult
+from rankjudge.generation.run import build
 from rankjudge.judging.roster import read_roster, resolve_judges
 from rankjudge.judging.run import JudgeResult, judge
 from rankjudge.readers.files import read_yaml
