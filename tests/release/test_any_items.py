@@ -105,7 +105,14 @@ def test_a_documents_path_reaches_no_table():
 def test_a_withdrawn_pair_takes_its_matches_and_checks_with_it():
     documents = [Document(f"d{n}", "law", f"Clause {n} runs for years. " * 20) for n in range(3)]
     with ChatServer(builder) as server:
-        build(documents, generator=server.model(), pairs=9, out="run", progress=False)
+        build(
+            documents,
+            generator=server.model(),
+            pairs=9,
+            out="run",
+            planting="paper",
+            progress=False,
+        )
     judge("run", [{"name": "quotes", "function": lambda pair: pair["context"]}], progress=False)
     make_release("run", version="1.0.0", out="release")
     pairs = pq.read_table("run/pairs.parquet")

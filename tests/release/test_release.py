@@ -148,7 +148,15 @@ def test_no_path_host_or_secret_reaches_a_release(tmp_path):
         ChatServer(overflows) as two,
     ):
         generator = writer.model("/srv/models/writer") + "?key=hunter2"
-        built = build(DOCUMENTS, generator=generator, pairs=7, out="run", seed=5, progress=False)
+        built = build(
+            DOCUMENTS,
+            generator=generator,
+            pairs=7,
+            out="run",
+            planting="paper",
+            seed=5,
+            progress=False,
+        )
         judges = [one.model(), two.model(), {"model": one.model("writer"), "name": "twin"}]
         judge(built, judges, progress=False)
     manifest = release(built).manifest
@@ -192,7 +200,14 @@ def test_two_builds_with_one_seed_keep_their_own_candidates():
     with ChatServer(builder) as server:
         for name in ("one", "two"):
             documents = [replace(d, text=d.text + name) for d in DOCUMENTS]
-            build(documents, generator=server.model(), pairs=4, out=name, progress=False)
+            build(
+                documents,
+                generator=server.model(),
+                pairs=4,
+                out=name,
+                planting="paper",
+                progress=False,
+            )
     release("one", "two", "one")
     assert "| all | 8 | 8 | 8 | 8 | 0 |" in card("release")
     assert "model-generated and model-verified, with no human audit" in card("release")
