@@ -14,7 +14,7 @@ import rankjudge
 from benchmarks.inputs import Writer, write_pairs
 from benchmarks.measuring import RANKJUDGE, Cost, print_header, print_row, run
 from rankjudge.models.chat import Reply
-from rankjudge.models.service import ServiceBackend
+from rankjudge.models.services.base import Service
 from tests.support.chat_server import ChatServer
 
 JUDGES = 20
@@ -28,7 +28,7 @@ def finished_run(folder, calls, judges):
     async def complete(*_):
         return Reply("complete", next(texts), prompt_tokens=3000, completion_tokens=200)
 
-    with patch.object(ServiceBackend, "complete", complete):
+    with patch.object(Service, "complete", complete):
         rankjudge.judge(pairs, judges, out=folder / "run", progress=False)
     return ["judge", pairs, *(f"--judge={judge}" for judge in judges), "--out", folder / "run"]
 

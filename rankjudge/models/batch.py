@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import compress, count
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,11 @@ import orjson
 
 from rankjudge.core.errors import InputError
 from rankjudge.core.text import counted
+from rankjudge.models.body import Body, request_body, with_extras
 from rankjudge.models.chat import Reply, Request
 from rankjudge.models.spec import Model
 from rankjudge.models.store import Store
-from rankjudge.models.wire import ServiceError, read_response, request_body
+from rankjudge.models.wire import reply_from
 from rankjudge.readers.files import write_file
 
 MOST_LINES = 50_000
@@ -66,13 +68,13 @@ class BatchFolder:
     def _news(self, path: Path, store: Store) -> Iterator[tuple[str, Reply]]:
         for number, line in _other_than_requests(path):
             try:
-                key, row = _result(line)
+                key, (status, body) = result_in(line)
             except ValueError as error:
                 self._problems.append(f"{path}, line {number} was skipped: {error}.")
                 continue
             if store.answer(key):
                 continue
-            reply = _reply(row)
+            reply = _reply(status, body)
             if not (reply.answered or reply.cut):
                 self.failures[key] = reply
             if reply.answered or not store.has_failure(key, reply):
@@ -132,10 +134,8 @@ class BatchFolder:
         lines: list[bytes] = []
         size = 0
         for key in keys:
-            row = {"custom_id": key, "method": "POST", "url": "/v1/chat/completions"}
-            line = orjson.dumps(row | {"body": request_body(*self._wanted[key])}) + b"\n"
-            for character in "\x85\u2028\u2029":  # some readers split lines at these
-                line = line.replace(character.encode(), b"\\u%04x" % ord(character))
+            model, request = self._wanted[key]
+            line = request_line(key, with_extras(request_body(model, request), model))
             if lines and (len(lines) == MOST_LINES or size + len(line) > MOST_BYTES):
                 yield lines, False
                 lines, size = [], 0
@@ -165,6 +165,14 @@ class BatchFolder:
                 f"files (*.jsonl) in {self._results}, and run this command again."
             )
         return notes
+
+
+def request_line(key: str, body: Body) -> bytes:
+    row = {"custom_id": key, "method": "POST", "url": "/v1/chat/completions", "body": body}
+    line = orjson.dumps(row) + b"\n"
+    for character in "\x85\u2028\u2029":  # some readers split lines at these
+        line = line.replace(character.encode(), b"\\u%04x" % ord(character))
+    return line
 
 
 def _slug(name: str) -> str:
@@ -211,7 +219,8 @@ def _row(line: bytes) -> dict[str, Any]:
     return row
 
 
-def _result(line: bytes) -> tuple[str, dict[str, Any]]:
+def result_in(line: bytes) -> tuple[str, tuple[int, Any]]:
+    """The key, status and body in a line of results. Raises `ValueError` with the cause."""
     row = _row(line)
     key = row.get("custom_id")
     if not isinstance(key, str) or not re.fullmatch("[0-9a-f]{32}", key):
@@ -219,13 +228,14 @@ def _result(line: bytes) -> tuple[str, dict[str, Any]]:
     if not isinstance(row.get("response"), dict):
         if not row.get("error"):
             raise ValueError("it has neither a response object nor an error")
-        row["response"] = {}
-    return key, row
+        return key, (408 if "expired" in str(row["error"]) else 499, {"error": row["error"]})
+    status = row["response"].get("status_code")
+    return key, (status if type(status) is int else 200, row["response"].get("body") or row)
 
 
-def _reply(row: dict[str, Any]) -> Reply:
-    status, body = row["response"].get("status_code"), row["response"].get("body")
-    try:
-        return read_response(status if type(status) is int else 200, body or row)
-    except ServiceError as error:
-        return Reply("error", error=f"the batch request failed: {error.detail[:500]}")
+def _reply(status: int, body: Any) -> Reply:
+    is_completion = isinstance(body, dict) and (status != 200 or body.keys() & {"choices", "error"})
+    reply = reply_from(body if is_completion else {"choices": None}, status)
+    if reply.outcome == "error":
+        return replace(reply, error=f"the batch request failed: {reply.error}")
+    return reply

@@ -2,28 +2,34 @@
 
 import asyncio
 import logging
+import math
+import time
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
-from functools import partial
+from contextlib import AsyncExitStack, nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Self
+from typing import Any, Self
 
-from rankjudge.core.errors import InputError
+from rankjudge.core.errors import InputError, needs_extra
 from rankjudge.models.batch import BatchFolder
 from rankjudge.models.budget import Budget
+from rankjudge.models.caching import Prefixes
 from rankjudge.models.chat import EMPTY, Backend, CallFailed, Deferred, Halt, Reply, Request
 from rankjudge.models.credentials import credentials
+from rankjudge.models.ledger import Ledger
+from rankjudge.models.pacing import Retrying, Slots
+from rankjudge.models.prices import priced, rates
 from rankjudge.models.report import CallReport, Plan, assumed_reply_tokens
-from rankjudge.models.retries import Retrying
-from rankjudge.models.slots import Slots
 from rankjudge.models.spec import Model
 from rankjudge.models.store import Store, has_answers_from, request_keys, sole_use
 from rankjudge.models.tokens import estimate_prompt
 
 logger = logging.getLogger(__name__)
+
+MOST_BATCHED = 100_000  # asks that wait for batches at once, each with its prompt in memory
 
 
 @dataclass
@@ -32,14 +38,19 @@ class _Lane:
 
     model: Model
     identity: str
-    is_service: bool
+    batched: bool
     own_slots: asyncio.Semaphore
     endpoint_slots: asyncio.Semaphore
+    prefixes: Prefixes = field(default_factory=Prefixes)
     other_limits: dict[str, int | None] | None = None  # `max_tokens` in the store, by identity
 
 
 class Caller:
-    """An async context manager. With `folder` None, replies are kept only in memory."""
+    """An async context manager. With `folder` None, replies are kept only in memory.
+
+    With `batch`, models that can go through their provider's batches, which are awaited for `wait`
+    minutes, or to their end. The stores in the folders of `borrow` are read, and never written.
+    """
 
     def __init__(
         self,
@@ -48,20 +59,31 @@ class Caller:
         concurrency: int | None = None,
         max_cost: float | None = None,
         dry_run: bool = False,
+        batch: bool = False,
+        wait: float | None = None,
+        borrow: Iterable[Path] = (),
     ) -> None:
         if max_cost is not None and not max_cost >= 0:
             raise InputError("--max-cost must be a number of dollars, 0 or more.")
+        if wait is not None and not wait >= 0:
+            raise InputError("--wait must be a number of minutes, 0 or more.")
+        if batch and not folder:
+            raise InputError("--batch needs a folder to keep track of its batches: give --out.")
         self._folder = folder
+        self._lenders = [other for other in borrow if other != folder]
         self._dry_run = dry_run
+        self._batch = batch
+        self._deadline = math.inf if wait is None else time.monotonic() + 60 * wait
         self._slots = Slots(concurrency)
         self._budget = None if max_cost is None else Budget(max_cost)
-        self._batch = BatchFolder(folder) if folder else None
+        self._files = BatchFolder(folder) if folder else None
+        self._ledger: Ledger | None = None
         self._lanes: dict[int, _Lane] = {}
         self._backends: dict[tuple[object, ...], Backend] = {}
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # by endpoint
         self._calls: dict[str, tuple[_Lane, asyncio.Task[Reply]]] = {}
         self._failures: dict[str, Reply] = {}
-        self._unsaved: list[tuple[str, Reply]] = []
+        self._unsaved: dict[str, Reply] = {}
         self._stopping = asyncio.Event()
         self._report = CallReport()
         self._reused = self._deferred = 0
@@ -73,35 +95,50 @@ class Caller:
         planned = dict(self._planned)
         return replace(self._report, reused=self._reused, deferred=self._deferred, planned=planned)
 
+    def is_batched(self, model: Model) -> bool:
+        return self._batch and model.kind.batches
+
     def width(self, model: Model) -> int:
-        """How many asks to keep in flight for this model."""
-        return self._slots.width(model)
+        """How many asks to keep open for this model. Some wait for a cache, and make no call."""
+        if self.is_batched(model):
+            return MOST_BATCHED
+        return self._slots.width(model) * (3 if model.kind.caches else 1)
 
     def check(self, models: Iterable[Model]) -> None:
         """Raise `InputError` for what can be known before anything is paid."""
-        for model in models:
-            if not self._lane(model).is_service or self._dry_run:
-                continue
-            if self._budget and model.kind.needs_prices and model.input_price is None:
+        lanes = [self._lane(model) for model in models]
+        direct = [lane.model.label for lane in lanes if not (lane.batched or lane.model.kind.free)]
+        if self._batch and direct:
+            cause = f"--batch is for openai: and anthropic:, not for {', '.join(direct)}"
+            if not any(lane.batched for lane in lanes):
+                raise InputError(f"{cause}.")
+            logger.warning("%s, which will be called directly.", cause)
+        for model in (lane.model for lane in lanes if not self._dry_run):
+            if self._budget and model.kind.needs_prices and not rates(model):
                 raise InputError(
-                    f"--max-cost cannot be kept, because {model.label} does not state its cost. "
+                    f"--max-cost cannot be kept, because the price of {model.label} is not known. "
                     "Give it input_price and output_price (USD per million tokens) in a roster."
                 )
-            try:
+            # A run that has begun may have finished, and then it needs no key and no SDK.
+            if model.kind.url is not None and not any(
+                has_answers_from(folder, model.public_model)
+                for folder in (self._folder, *self._lenders)
+            ):
                 credentials(model)
-            except InputError:
-                # A run that has begun may have finished, and then it needs no key.
-                if not has_answers_from(self._folder, model.public_model):
-                    raise
+                if model.kind.extra:
+                    _opener(model)
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
             if self._folder and not self._dry_run:
                 await stack.enter_async_context(sole_use(self._folder))
+                if self._batch or Ledger.is_in(self._folder):
+                    self._ledger = Ledger(self._folder)
+                    stack.callback(self._ledger.finish, self._unsaved)
             self._store = Store(self._folder, read_only=self._dry_run)
             stack.callback(self._store.close)
-            if self._batch:
-                self._batch.take_in(self._store)
+            if self._files:
+                self._files.take_in(self._store)
             self._stack = stack.pop_all()
         return self
 
@@ -110,21 +147,21 @@ class Caller:
             self._stopping.set()
             await self._finish_calls()
             self._save_unsaved()
-            if self._batch and not failure:  # an interrupted run does not know all that it lacks
-                self._close_batch(self._batch)
+            if self._ledger:
+                self._note(*self._ledger.notes())
+            if self._files and not failure:  # an interrupted run does not know all that it lacks
+                self._close_files(self._files)
 
     async def ask(self, model: Model, request: Request, *, backend: Backend | None = None) -> Reply:
         """The model's reply, which is in the store by then. Raises `Deferred` if there is none."""
-        lane = self._lane(model)
-        [key] = request_keys([lane.identity], request)
         try:
-            return model.priced(await self._reply(lane, key, request, backend)).to(request)
+            return priced(model, await self._reply(self._lane(model), request, backend)).to(request)
         except Deferred:
             self._deferred += 1
             raise
 
     async def answer(self, model: Model, request: Request) -> Reply:
-        """As `ask`, but a reply that is not the model's last word raises `CallFailed`."""
+        """As `ask`, but a reply that is not the model's whole say raises `CallFailed`."""
         reply = await self.ask(model, request)
         if not reply.answered:
             raise CallFailed(f"{model.label}: {reply.error}")
@@ -132,19 +169,49 @@ class Caller:
 
     def stored(self, model: Model, request: Request) -> Reply | None:
         """The final reply, if the store has one. It never calls."""
+        if reply := self.peek(model, request):
+            self._reused += 1
+        return reply
+
+    def peek(self, model: Model, request: Request) -> Reply | None:
+        """As `stored`, but the report does not count it."""
         lane = self._lane(model)
         [key] = request_keys([lane.identity], request)
-        if reply := self._store.final(key) or self._whole(lane, request):
-            self._reused += 1
-            return model.priced(reply).to(request)
-        return None
+        reply = self._find(lane, key, request)
+        return reply and priced(model, reply).to(request)
 
-    async def _reply(
-        self, lane: _Lane, key: str, request: Request, backend: Backend | None
-    ) -> Reply:
-        model, batch = lane.model, self._batch
-        if reply := self._store.final(key) or self._failures.get(key) or self._whole(lane, request):
-            if batch and batch.claim(key) and not self._dry_run:
+    def _find(self, lane: _Lane, key: str, request: Request) -> Reply | None:
+        if reply := self._store.final(key):
+            return reply
+        if reply := next(filter(None, (store.final(key) for store in self._borrowed)), None):
+            return reply
+        model, stores = lane.model, [self._store, *self._borrowed]
+        if model.kind.fingerprint:
+            return None  # `local:` squeezes a reply into its limit instead of cutting it
+        if lane.other_limits is None:
+            unlimited = model.with_limit(None).identity()
+            used = {limit for store in stores for limit in store.limits(unlimited)}
+            others = used - {model.max_tokens}
+            lane.other_limits = {model.with_limit(limit).identity(): limit for limit in others}
+            self._store.note_limit(unlimited, model.max_tokens)
+        if not lane.other_limits:
+            return None
+        keys = request_keys(lane.other_limits, request)
+        limits = dict(zip(keys, lane.other_limits.values(), strict=True))
+        return next(filter(None, (s.whole_answer(limits, model.max_tokens) for s in stores)), None)
+
+    @cached_property
+    def _borrowed(self) -> list[Store]:
+        stores = [Store(folder, read_only=True) for folder in self._lenders]
+        for store in stores:
+            self._stack.callback(store.close)
+        return stores
+
+    async def _reply(self, lane: _Lane, request: Request, backend: Backend | None) -> Reply:
+        model, files = lane.model, self._files
+        [key] = request_keys([lane.identity], request)
+        if reply := self._find(lane, key, request) or self._failures.get(key):
+            if files and files.claim(key) and not self._dry_run:
                 self._count(model, reply)
             else:
                 self._reused += 1
@@ -154,12 +221,12 @@ class Caller:
                 self._planned_keys.add(key)
                 plan = self._planned.get(model.label, Plan())
                 tokens = estimate_prompt(request), assumed_reply_tokens(model)
-                self._planned[model.label] = plan.adding(model, *tokens)
+                self._planned[model.label] = plan.adding(model, *tokens, lane.batched)
             raise Deferred
-        if batch and model.backend == "batch" and not backend:
-            batch.want(key, model, request)
-            if key in batch.failures:
-                return batch.failures[key]
+        if files and model.backend == "batch" and not backend:
+            files.want(key, model, request)
+            if key in files.failures:
+                return files.failures[key]
             raise Deferred
         if shared := key in self._calls:
             call = self._calls[key][1]
@@ -173,36 +240,25 @@ class Caller:
         self._reused += shared
         return reply
 
-    def _whole(self, lane: _Lane, request: Request) -> Reply | None:
-        """An answer that was given under another `max_tokens`, and that no limit touched."""
-        model = lane.model
-        if model.kind.fingerprint:
-            return None  # `local:` squeezes a reply into its limit instead of cutting it
-        if lane.other_limits is None:
-            unlimited = model.with_limit(None).identity()
-            others = self._store.limits(unlimited) - {model.max_tokens}
-            lane.other_limits = {model.with_limit(limit).identity(): limit for limit in others}
-            self._store.note_limit(unlimited, model.max_tokens)
-        if not lane.other_limits:
-            return None
-        keys = request_keys(lane.other_limits, request)
-        limits = dict(zip(keys, lane.other_limits.values(), strict=True))
-        return self._store.whole_answer(limits, model.max_tokens)
-
     async def _call(self, lane: _Lane, key: str, request: Request, given: Backend | None) -> Reply:
         model = lane.model
+        is_metered = not given and (not model.kind.free or (model.kind.live and model.input_price))
 
         async def complete() -> Reply:
             if self._stopping.is_set():
                 raise Deferred
             self._store.keep_spare_room()
-            return (await (given or self._backend(lane)).complete(request)).to(request)
+            return (await (given or self._backend(lane)).complete(marked())).to(request)
 
         try:
-            async with lane.own_slots, lane.endpoint_slots:
+            async with (
+                lane.prefixes.turn(model, request, wait=not lane.batched) as marked,
+                nullcontext() if lane.batched else lane.own_slots,
+                nullcontext() if lane.batched else lane.endpoint_slots,
+            ):
                 for _ in range(2):  # an empty reply is billed, so each try is counted and stored
-                    if self._budget and lane.is_service:
-                        reply = await self._budget.spend(model, request, complete)
+                    if self._budget and is_metered:
+                        reply = await self._budget.spend(model, request, complete, lane.batched)
                     else:
                         reply = await complete()
                     self._count(model, reply)
@@ -227,27 +283,29 @@ class Caller:
     def _lane(self, model: Model) -> _Lane:
         if id(model) not in self._lanes:  # the lane keeps the model alive, and so its id unique
             if model.backend == "batch":
-                if not self._batch:
+                if not self._files:
                     raise InputError(f"{model.label} needs a folder for its files: give --out.")
-                self._batch.enrol(model)
-            is_service = model.chat_url is not None
+                self._files.enrol(model)
             slots = self._slots.for_model(model)
-            self._lanes[id(model)] = _Lane(model, model.identity(), is_service, *slots)
+            self._lanes[id(model)] = _Lane(model, model.identity(), self.is_batched(model), *slots)
         return self._lanes[id(model)]
 
     def _backend(self, lane: _Lane) -> Backend:
         model = lane.model
-        alike = (lane.identity, model.model, model.api_key_env, model.timeout)
+        alike = (lane.identity, model.model, model.api_key_env, model.timeout, str(model.headers))
         if alike not in self._backends:
-            if not model.kind.opener:
-                raise InputError(f"{model.label} cannot answer a prompt; name a language model.")
-            backend = resolve_name(model.kind.opener)(model)
+            backend = _opener(model)(model)
             self._stack.push_async_callback(backend.close)
+            if self._ledger and model.kind.batches:
+                backend.use_batches(self._ledger, self._stopping, self._batch, self._deadline)
             self._backends[alike] = Retrying(backend, self._stopping, self._turns[model.endpoint])
         return self._backends[alike]
 
     def _count(self, model: Model, reply: Reply) -> None:
-        self._report = self._report.adding(model.priced(reply))
+        self._report = self._report.adding(priced(model, reply))
+
+    def _note(self, *notes: str) -> None:
+        self._report = replace(self._report, notes=(*self._report.notes, *notes))
 
     def _stop(self, reason: str) -> None:
         self._report = replace(self._report, stopped=self._report.stopped or reason)
@@ -260,29 +318,36 @@ class Caller:
             except InputError as error:
                 self._stop(str(error))
                 self._store.free_spare_room()
-        self._unsaved.append((key, reply))
+        self._unsaved[key] = reply
         raise Deferred
 
     def _save_unsaved(self) -> None:
         try:
-            self._store.add(self._unsaved)
+            self._store.add(self._unsaved.items())
         except InputError:
-            note = f"{len(self._unsaved):,} replies found no room and will be asked for again."
-            self._report = replace(self._report, notes=(note,))
+            self._note(f"{len(self._unsaved):,} replies found no room and will be asked for again.")
 
     async def _finish_calls(self) -> None:
         for lane, call in self._calls.values():
             if not lane.model.kind.live:
                 call.cancel()
-        if paid := sum(lane.model.kind.live for lane, _ in self._calls.values()):
+        lanes = [lane for lane, _ in self._calls.values()]
+        if paid := sum(lane.model.kind.live and not lane.batched for lane in lanes):
             logger.warning("Waiting for up to %d calls in flight; Ctrl-C abandons them.", paid)
         await asyncio.gather(*(call for _, call in self._calls.values()), return_exceptions=True)
 
-    def _close_batch(self, batch: BatchFolder) -> None:
+    def _close_files(self, files: BatchFolder) -> None:
         if not self._dry_run:
             try:
-                batch.write_requests(self._store)
+                files.write_requests(self._store)
             except OSError as error:
                 self._stop(f"Cannot write the batch requests ({error})")
-        notes = (*self._report.notes, *batch.notes())
-        self._report = replace(self._report, request_files=batch.request_files, notes=notes)
+        self._note(*files.notes())
+        self._report = replace(self._report, request_files=files.request_files)
+
+
+def _opener(model: Model) -> Any:
+    if not model.kind.opener:
+        raise InputError(f"{model.label} cannot answer a prompt; name a language model.")
+    with needs_extra(model.kind.extra, model.label) if model.kind.extra else nullcontext():
+        return resolve_name(model.kind.opener)

@@ -11,7 +11,7 @@ EMPTY = "the reply is empty"
 
 @dataclass(frozen=True)
 class Request:
-    """All but `stage` and `apart`, which only sort requests into files, identify a request."""
+    """Its `stage`, `apart` and `cache` only say how to send it, and are no part of its key."""
 
     messages: list[Message]  # what many requests share comes first, for prompt caches
     schema: dict[str, Any] | None = None  # a strict JSON schema for the reply
@@ -19,6 +19,7 @@ class Request:
     stage: str = "requests"  # `batch:` writes each stage to its own files
     keep_cut: bool = False  # a reply that the token limit cuts short is an answer
     apart: str | None = None  # `batch:` never puts two requests that share this in one file
+    cache: bool = False  # set by `Caller`: other requests will read its document from a cache
 
 
 def object_schema(fields: dict[str, Any]) -> dict[str, Any]:
@@ -43,6 +44,9 @@ class Reply:
     completion_tokens: int | None = None
     cost_usd: float | None = None
     cut: bool = False  # the token limit ended it, and only a new limit asks again
+    cache_read_tokens: int | None = None  # among the prompt's
+    cache_write_tokens: int | None = None
+    batched: bool = False  # bought with `--batch`
 
     def __post_init__(self) -> None:
         for name in ("text", "reasoning", "error"):

@@ -7,6 +7,7 @@ from typing import Any
 
 from rankjudge.core.text import counted
 from rankjudge.models.chat import Reply
+from rankjudge.models.prices import cost
 from rankjudge.models.spec import Model
 from rankjudge.models.totals import total_of_rows
 
@@ -26,10 +27,12 @@ class Plan:
     completion_tokens: int = 0
     cost_usd: float | None = None
 
-    def adding(self, model: Model, reads: int, writes: int) -> "Plan":
+    def adding(self, model: Model, reads: int, writes: int, batched: bool = False) -> "Plan":
         """With one more call, of so many tokens."""
         prompt, completion = self.prompt_tokens + reads, self.completion_tokens + writes
-        return Plan(self.calls + 1, prompt, completion, model.cost(prompt, completion))
+        price = cost(model, reads, writes, batched=batched)
+        total = None if price is None else price + (self.cost_usd or 0)
+        return Plan(self.calls + 1, prompt, completion, total)
 
     def __str__(self) -> str:
         size = f"{counted(self.calls, 'call')}, with about {self.prompt_tokens:,} prompt tokens"
@@ -48,6 +51,7 @@ class CallReport:
     deferred: int = 0
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    cached_tokens: int = 0  # of the prompts' tokens, those read from a provider's cache
     cost_usd: float | None = None
     unpriced: int = 0  # answered calls that `cost_usd` leaves out
     stopped: str | None = None
@@ -58,6 +62,7 @@ class CallReport:
     def adding(self, reply: Reply) -> "CallReport":
         measured: dict[str, Any] = total_of_rows([vars(self), vars(reply)])
         unpriced = self.unpriced + (reply.answered and reply.cost_usd is None)
+        measured["cached_tokens"] = self.cached_tokens + (reply.cache_read_tokens or 0)
         return replace(self, calls=self.calls + 1, unpriced=unpriced, **measured)
 
     def messages(self) -> list[str]:
@@ -75,7 +80,9 @@ class CallReport:
     def _spend(self) -> str:
         parts = [counted(self.calls, "new call")]
         if self.prompt_tokens is not None:
-            parts.append(f"{self.prompt_tokens:,} tokens in, {self.completion_tokens or 0:,} out")
+            cached = f" ({self.cached_tokens:,} cached)" if self.cached_tokens else ""
+            parts.append(f"{self.prompt_tokens:,} tokens in{cached}")
+            parts.append(f"{self.completion_tokens or 0:,} out")
         if self.cost_usd is not None:
             left_out = f" (and {self.unpriced:,} of unknown cost)" if self.unpriced else ""
             parts.append(f"${self.cost_usd:,.4f}{left_out}")

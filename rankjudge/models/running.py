@@ -1,15 +1,17 @@
 """What every stage that calls models shares: working through its jobs, and how that ended."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
 from rankjudge.core.text import counted
 from rankjudge.models.blocking import for_each, run_blocking
 from rankjudge.models.caller import Caller
 from rankjudge.models.chat import CallFailed, Deferred
-from rankjudge.models.progress import progress_bar
 from rankjudge.models.report import CallReport
 from rankjudge.models.spec import Model
 
@@ -98,6 +100,35 @@ def run_jobs(
             return await work.each(jobs, do, models)
 
     return run_blocking(run())
+
+
+@contextmanager
+def progress_bar(
+    title: str, total: int, caller: Caller, show: bool
+) -> Iterator[Callable[[], None]]:
+    """Yield a function to call as each of `total` things is done. It shows the running cost."""
+    console = Console(stderr=True)
+    if not show or not (console.is_terminal or console.is_jupyter):
+        yield lambda: None
+        return
+
+    class Spend:
+        def __str__(self) -> str:
+            report = caller.report
+            cost = "" if report.cost_usd is None else f", ${report.cost_usd:,.4f}"
+            return f"{report.calls:,} calls{cost}"
+
+    columns = (title, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    with Progress(
+        *columns,
+        "{task.fields[spend]}",
+        console=console,
+        refresh_per_second=4,
+        transient=True,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task(title, total=total, spend=Spend())
+        yield lambda: bar.advance(task)
 
 
 def failure_notes(reasons: Sequence[str], noun: str) -> list[str]:

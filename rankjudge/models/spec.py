@@ -1,10 +1,10 @@
 """A model and its settings."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pkgutil import resolve_name
-from typing import Any, Self
+from typing import Any, Literal, Self
 from urllib.parse import SplitResult, parse_qsl, urlsplit
 
 from pydantic import (
@@ -19,11 +19,10 @@ from pydantic import (
 from rankjudge.core.errors import InputError, explain
 from rankjudge.core.text import digest
 from rankjudge.models.backends import BACKENDS, Kind
-from rankjudge.models.chat import Reply
 
-_SERVER = re.compile(r"(\S+?)@(https?://\S+)", re.IGNORECASE)
-_SECRET_PARAMETER = re.compile("key|token|secret|sig|auth|pass|code", re.IGNORECASE)
-_CHAT_PATH = "/chat/completions"
+_WITH_URL = re.compile(r"(\S+?)@(https?://\S+)", re.IGNORECASE)
+SECRET_NAME = re.compile("key|token|secret|sig|auth|pass|code", re.IGNORECASE)
+_OWN_ROUTES = "v1$|v1/chat|chat|messages|models|deployments"
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
@@ -51,6 +50,9 @@ class Model(BaseModel):
     timeout: float = Field(600, gt=0)  # seconds for one try of one call
     api_key_env: str | None = None
     extra_body: dict[str, Any] | None = None  # further fields of the request
+    # For a gateway. They may hold secrets, so they reach no file or message.
+    headers: dict[str, str] | None = Field(None, exclude=True, repr=False)
+    dtype: Literal["float32", "float16", "bfloat16"] | None = None  # of weights in this process
 
     @classmethod
     def parse(cls, value: "str | Mapping[str, Any] | Model") -> Self:
@@ -75,7 +77,11 @@ class Model(BaseModel):
     @classmethod
     def _is_a_known_form(cls, model: str) -> str:
         prefix, _, rest = (part.strip() for part in model.partition(":"))
-        if prefix.lower() not in BACKENDS or not rest or not _fits(prefix.lower(), rest):
+        if (
+            prefix.lower() not in BACKENDS
+            or not rest
+            or not _fits(prefix.lower(), rest, needs_url=prefix.lower() == "server")
+        ):
             forms = ", ".join(kind.form for kind in BACKENDS.values())
             raise ValueError(
                 f"{_without_secrets(model)!r} is not a model. The forms are {forms}. "
@@ -110,12 +116,31 @@ class Model(BaseModel):
             raise ValueError("give the upper-case name of an environment variable, not the key")
         return name
 
+    @field_validator("headers")
+    @classmethod
+    def _can_be_sent(cls, headers: dict[str, str] | None) -> dict[str, str] | None:
+        for name, value in (headers or {}).items():
+            if not (re.fullmatch(r"[\w-]+", name, re.ASCII) and re.fullmatch("[ -~]*", value)):
+                raise ValueError("write each as `Name: value`, on one line and in ASCII")
+        return headers
+
     @model_validator(mode="after")
     def _settings_agree(self) -> Self:
         if (self.input_price is None) != (self.output_price is None):
             raise ValueError("give both input_price and output_price, in USD per million tokens")
-        if type(self.reasoning) is int and self.backend != "openrouter":
-            raise ValueError("only openrouter: takes a reasoning budget; give an effort, like low")
+        if type(self.reasoning) is int and self.backend not in (
+            "openrouter",
+            "anthropic",
+            "gemini",
+        ):
+            raise ValueError(
+                "only openrouter:, anthropic: and gemini: take a reasoning budget; "
+                "give an effort, like low"
+            )
+        if self.headers and self.kind.url is None:
+            raise ValueError("only a model at a service takes headers")
+        if self.dtype and not self.kind.fingerprint:
+            raise ValueError("only local: and reward: take a dtype")
         if fixed := {"model", "messages", "stream", "n"} & set(self.extra_body or ()):
             raise ValueError(f"extra_body cannot set {', '.join(sorted(fixed))}")
         try:
@@ -133,34 +158,56 @@ class Model(BaseModel):
         return BACKENDS[self.backend]
 
     @property
+    def typed_url(self) -> str | None:
+        """The URL in ID@URL. It may hold secrets."""
+        return self._parts()[1]
+
+    @property
     def model_id(self) -> str:
+        return self._parts()[0]
+
+    def _parts(self) -> tuple[str, str | None]:
         rest = self.model.partition(":")[2]
-        return _SERVER.split(rest)[1] if self.backend == "server" else rest
+        found = "://" in rest and _WITH_URL.fullmatch(rest)
+        return (found[1], found[2]) if found else (rest, None)
 
     @property
     def public_model(self) -> str:
         """The MODEL string without a URL's user, password and query, however that was typed."""
-        return f"server:{self.model_id}@{self.endpoint}" if self.backend == "server" else self.model
+        return f"{self.backend}:{self.model_id}@{self.endpoint}" if self.typed_url else self.model
 
     @property
     def label(self) -> str:
         return self.name or self.public_model
 
     @property
-    def chat_url(self) -> SplitResult | None:
-        """Where a service takes chat requests. It may hold secrets."""
-        base = _SERVER.split(self.model)[2] if self.backend == "server" else self.kind.url
-        if base is None:
+    def url(self) -> SplitResult | None:
+        """A service's base URL. It may hold secrets."""
+        kind = self.kind
+        if not (base := self.typed_url or self._url_in_environment() or kind.url):
             return None
         url = urlsplit(base)
-        path = url.path.rstrip("/") or "/v1"
-        return url._replace(path=path.removesuffix(_CHAT_PATH) + _CHAT_PATH, fragment="")
+        path = url.path.rstrip("/")
+        if kind.own_path:  # the last that fits, since a gateway's own path may start alike
+            path = re.sub(f"(.*){kind.own_path}($|/({_OWN_ROUTES}).*)", r"\1", path)
+        elif self.backend != "litellm":
+            path = (path or "/v1").removesuffix("/chat/completions")
+        return url._replace(path=path, fragment="")
+
+    def _url_in_environment(self) -> str | None:
+        if not (variable := self.kind.url_variable):
+            return None
+        base = os.environ.get(variable, "").strip()
+        if base and "://" not in base and self.backend == "ollama":  # which takes HOST[:PORT]
+            base = f"http://{base}" if re.search(r":\d+$", base) else f"http://{base}:11434"
+        if (base or not self.kind.url) and not _fits(self.backend, f"ID@{base}", needs_url=True):
+            raise InputError(f"Set {variable} to the service's URL, or write {self.model}@URL.")
+        return base
 
     @property
     def endpoint(self) -> str:
         """What its calls share with other models' calls."""
-        url = self.chat_url
-        return _without_secrets(url.geturl()).removesuffix(_CHAT_PATH) if url else self.model
+        return _without_secrets(url.geturl()) if (url := self.url) else self.model
 
     def stated(self) -> dict[str, Any]:
         """The settings that were given, as opposed to defaults."""
@@ -171,33 +218,20 @@ class Model(BaseModel):
 
     def identity(self) -> str:
         """A hash of all about this model that can change a reply."""
-        query = parse_qsl(url.query) if (url := self.chat_url) else []
+        query = parse_qsl(url.query) if (url := self.url) else []
         fingerprint = self.kind.fingerprint
         return digest(
             [
                 self.backend,
                 resolve_name(fingerprint)(self) if fingerprint else [self.endpoint, self.model_id],
-                sorted(item for item in query if not _SECRET_PARAMETER.search(item[0])),
+                sorted(item for item in query if not SECRET_NAME.search(item[0])),
                 self.temperature,
                 self.max_tokens,
                 self.reasoning,
                 sorted((self.extra_body or {}).items()),
+                *filter(None, [self.dtype]),
             ]
         )
-
-    def cost(self, prompt_tokens: int | None, completion_tokens: int | None) -> float | None:
-        """USD at the given prices; None if a price or a count is unknown."""
-        if self.input_price is None or self.output_price is None:
-            return None
-        if prompt_tokens is None or completion_tokens is None:
-            return None
-        return (prompt_tokens * self.input_price + completion_tokens * self.output_price) / 1e6
-
-    def priced(self, reply: Reply) -> Reply:
-        """With a cost from the given prices, unless the service stated one."""
-        if reply.cost_usd is not None or self.input_price is None:
-            return reply
-        return replace(reply, cost_usd=self.cost(reply.prompt_tokens, reply.completion_tokens))
 
     def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
         for name, value in super().__repr_args__():
@@ -215,10 +249,10 @@ def language_model(given: ModelLike) -> Model:
     return model
 
 
-def _fits(prefix: str, rest: str) -> bool:
-    if prefix != "server":
-        return "://" not in rest
-    if not (server := _SERVER.fullmatch(rest)):
+def _fits(prefix: str, rest: str, *, needs_url: bool) -> bool:
+    if not needs_url and "://" not in rest:
+        return not re.search(r"@[^@]*:\d+(/|$)", rest)  # a URL that lacks its http://
+    if BACKENDS[prefix].url is None or not (server := _WITH_URL.fullmatch(rest)):
         return False
     try:
         url = urlsplit(server[2])

@@ -45,7 +45,7 @@ class Store:
         self._spare = self.path.with_name(".replies.spare")
         self._spare_made = False
         self._on_disk = folder is not None and not read_only
-        with self._explained():
+        with explained(self.path):
             self._db = sqlite3.connect(self.path if self._on_disk else ":memory:", timeout=60)
             try:
                 if folder and read_only and self.path.exists():
@@ -70,7 +70,7 @@ class Store:
                 self._db.execute(f"PRAGMA user_version = {VERSION}")
 
     def answer(self, key: str) -> Reply | None:
-        with self._explained():
+        with explained(self.path):
             row = self._db.execute("SELECT reply FROM answers WHERE key = ?", (key,)).fetchone()
         return Reply(**orjson.loads(row[0])) if row else None
 
@@ -79,7 +79,7 @@ class Store:
         query = "SELECT reply FROM failures WHERE key = ? AND json_extract(reply, '$.cut')"
         if reply := self.answer(key):
             return reply
-        with self._explained():
+        with explained(self.path):
             row = self._db.execute(query, (key,)).fetchone()
         return Reply(**orjson.loads(row[0])) if row else None
 
@@ -87,7 +87,7 @@ class Store:
         """An answer that fits `wanted`, among the keys of one request under other `limits`."""
         marks = ",".join("?" * len(limits))
         query = f"SELECT key, reply FROM answers WHERE key IN ({marks}) ORDER BY rowid"
-        with self._explained():
+        with explained(self.path):
             rows = self._db.execute(query, list(limits)).fetchall()
         for key, stored in rows:
             reply = Reply(**orjson.loads(stored))
@@ -99,7 +99,7 @@ class Store:
     def limits(self, identity: str) -> set[int | None]:
         """Each `max_tokens` that may have been used with this identity, which itself has none."""
         query = "SELECT max_tokens FROM limits WHERE identity IN (?, '')"
-        with self._explained():
+        with explained(self.path):
             return {limit or None for (limit,) in self._db.execute(query, (identity,))}
 
     def note_limit(self, identity: str, max_tokens: int | None) -> None:
@@ -110,7 +110,7 @@ class Store:
 
     def add(self, replies: Iterable[tuple[str, Reply]], model: str | None = None) -> None:
         """Commit replies. Raises `InputError` if there is no room for them."""
-        with self._explained(), self._db:
+        with explained(self.path), self._db:
             for key, reply in replies:
                 table = "answers" if reply.answered else "failures"
                 row = (key, model, orjson.dumps(reply).decode())
@@ -118,7 +118,7 @@ class Store:
 
     def has_failure(self, key: str, reply: Reply) -> bool:
         query = "SELECT 1 FROM failures WHERE key = ? AND reply = ?"
-        with self._explained():
+        with explained(self.path):
             return bool(self._db.execute(query, (key, orjson.dumps(reply).decode())).fetchone())
 
     def keep_spare_room(self) -> None:
@@ -136,17 +136,19 @@ class Store:
         self.free_spare_room()
         self._db.close()
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.OperationalError as error:
-            raise InputError(_unwritable(self.path, str(error))) from error
-        except sqlite3.DatabaseError as error:
-            raise InputError(
-                f"{self.path} is damaged or is not a reply store ({error}). Restore it from a "
-                "copy, or move it away to ask everything again."
-            ) from error
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    """Turn SQLite's errors into advice."""
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise InputError(_unwritable(path, str(error))) from error
+    except sqlite3.DatabaseError as error:
+        raise InputError(
+            f"{path} is damaged or is not rankjudge's ({error}). Restore it from a copy, or move "
+            "it away to ask again for what it held."
+        ) from error
 
 
 def has_answers_from(folder: Path | None, model: str) -> bool:

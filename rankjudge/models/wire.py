@@ -1,4 +1,4 @@
-"""OpenAI's chat format, as live services and batch files both use it."""
+"""Reading replies and errors in OpenAI's chat format, into which all services' are put."""
 
 import json
 import re
@@ -8,61 +8,16 @@ from typing import Annotated, Any
 
 from pydantic import AliasPath, BaseModel, Field, ValidationError, WrapValidator
 
-from rankjudge.models.chat import Reply, Request
-from rankjudge.models.spec import Model
+from rankjudge.models.chat import Reply
 
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|maximum context length|maximum model length"
-    r"|exceeds? the (available )?context|(prompt|input) is too long",
+    r"|exceeds? (the )?(available |model's )?context|(prompt|input) is too long"
+    r"|input token count.*exceeds|ContextWindowExceeded",
     re.IGNORECASE,
 )
-
-
-def request_body(model: Model, request: Request) -> dict[str, Any]:
-    body: dict[str, Any] = {"model": model.model_id, "messages": request.messages}
-    if model.temperature is not None:
-        body["temperature"] = model.temperature
-    if model.max_tokens is not None:
-        # OpenAI's reasoning models refuse the older name, and Ollama ignores the newer.
-        newer = model.backend in ("openai", "batch")
-        body["max_completion_tokens" if newer else "max_tokens"] = model.max_tokens
-    if request.schema is not None:
-        schema = {"name": "reply", "strict": True, "schema": request.schema}
-        body["response_format"] = {"type": "json_schema", "json_schema": schema}
-    if model.reasoning is not None:
-        body |= _reasoning(model)
-    if model.backend == "openrouter":
-        body |= _for_openrouter(model, request)
-    for name, value in (model.extra_body or {}).items():
-        # Pinning a provider must not undo `require_parameters`.
-        merges = name == "provider" and name in body and isinstance(value, dict)
-        body[name] = body[name] | value if merges else value
-    return body
-
-
-def _reasoning(model: Model) -> dict[str, Any]:
-    setting = model.reasoning
-    if model.backend == "openrouter":
-        names: dict[type, str] = {bool: "enabled", int: "max_tokens", str: "effort"}
-        return {"reasoning": {names[type(setting)]: setting}}
-    if not isinstance(setting, bool):
-        return {"reasoning_effort": setting}
-    if model.backend == "server":
-        return {"chat_template_kwargs": {"enable_thinking": setting}}
-    return {"reasoning_effort": "medium" if setting else "none"}
-
-
-def _for_openrouter(model: Model, request: Request) -> dict[str, Any]:
-    # Left on, compression cuts the middle out of a long prompt.
-    fields: dict[str, Any] = {"plugins": [{"id": "context-compression", "enabled": False}]}
-    if request.schema is not None:
-        fields["provider"] = {"require_parameters": True}
-    if "anthropic/" in model.model_id and len(request.messages) > 1:
-        # Writing to the cache costs extra, so the last message, which is unique, stays out.
-        *earlier, shared, last = request.messages
-        part = {"type": "text", "text": shared["content"], "cache_control": {"type": "ephemeral"}}
-        fields["messages"] = [*earlier, {"role": shared["role"], "content": [part]}, last]
-    return fields
+_LIMIT_REACHED = re.compile(r"(max_tokens|output limit)( or model output limit)? was reached")
+_CUT = "the reply reached the token limit{}; raise max_tokens"
 
 
 @dataclass(eq=False)
@@ -88,6 +43,7 @@ def _or_none(value: Any, validate: Any) -> Any:
 _LENIENT = WrapValidator(_or_none)
 _Count = Annotated[int | None, Field(ge=0, lt=2**31), _LENIENT]
 _Cost = Annotated[float | None, Field(ge=0, allow_inf_nan=False), _LENIENT]
+_DETAILS = "prompt_tokens_details"
 
 
 class _Part(BaseModel):
@@ -118,6 +74,8 @@ class _Usage(BaseModel):
     completion_tokens: _Count = None
     total_tokens: _Count = None
     cost: _Cost = None
+    read: _Count = Field(None, validation_alias=AliasPath(_DETAILS, "cached_tokens"))
+    stored: _Count = Field(None, validation_alias=AliasPath(_DETAILS, "cache_write_tokens"))
     is_byok: Any = None
     upstream: _Cost = Field(
         None, validation_alias=AliasPath("cost_details", "upstream_inference_cost")
@@ -141,41 +99,34 @@ class _Completion(BaseModel):
     usage: Annotated[_Usage | None, _LENIENT] = None
 
 
-def read_response(status: int, body: Any) -> Reply:
-    """The reply in a decoded response. Raises `ServiceError` where there is none."""
-    try:
-        return _reply(status, body)
-    except ServiceError as error:
-        if error.status == 413 or (error.status != 429 and _OVERFLOW.search(error.detail)):
-            cause = "the prompt does not fit the context; raise its length or choose another model"
-            return Reply("truncated", error=f"{cause} ({error})")
-        raise
-
-
-def reply_from(given: Mapping[str, Any]) -> Reply:
-    """The reply in a whole chat completion, one of its choices, or an assistant's message."""
-    if "choices" not in given and not given.get("error"):
+def reply_from(given: Mapping[str, Any], status: int = 200) -> Reply:
+    """The reply in a chat completion, one of its choices, an assistant's message or an error."""
+    if status == 200 and "choices" not in given and not given.get("error"):
         choice = given if "message" in given else {"message": given, "finish_reason": "stop"}
         given = {"choices": [choice]}
     try:
-        return read_response(200, dict(given))
+        if status != 200:
+            raise failure(status, given)
+        return read_completion(given)
     except ServiceError as error:
-        return Reply("error", error=error.detail[:500])
+        return reply_to_error(error) or Reply("error", error=error.detail[:500])
 
 
-def _reply(status: int, body: Any) -> Reply:
-    if status != 200:
-        raise _failure(status, body)
+def read_completion(body: Any) -> Reply:
+    """The reply in a response that came with status 200. Raises `ServiceError` if it has none."""
     try:
         completion = _Completion.model_validate(body)
     except ValidationError:
-        if isinstance(body, dict) and body.get("error"):
-            raise _failure(status, body) from None
-        raise ServiceError(status, "the body is not a chat completion") from None
+        if isinstance(body, Mapping) and body.get("error"):
+            raise failure(200, body) from None
+        raise ServiceError(200, "the body is not a chat completion") from None
     choice, usage = completion.choices[0], completion.usage or _Usage()
-    if choice.error or choice.finish_reason in ("error", "abort") or not choice.message:
-        raise _failure(status, choice.error or "the reply broke off")
-    message = choice.message
+    # Gemini adds the filter's name, and may send no message.
+    is_blocked = (choice.finish_reason or "").startswith("content_filter")
+    is_broken = choice.error or choice.finish_reason in ("error", "abort") or not choice.message
+    if is_broken and not is_blocked:
+        raise failure(200, choice.error or "the reply broke off")
+    message = choice.message or _Message()
     reply = Reply(
         "complete",
         message.text(),
@@ -183,26 +134,44 @@ def _reply(status: int, body: Any) -> Reply:
         prompt_tokens=usage.prompt_tokens,
         completion_tokens=usage.written(),
         cost_usd=usage.paid(),
+        cache_read_tokens=usage.read,
+        cache_write_tokens=usage.stored,
     )
     if choice.finish_reason in ("length", "max_tokens", "model_length"):
-        when = "" if reply.text.strip() else " while reasoning"
-        cause = f"the reply reached the token limit{when}; raise max_tokens"
+        cause = _CUT.format("" if reply.text.strip() else " while reasoning")
         return replace(reply, outcome="truncated", error=cause, cut=True)
-    if message.refusal or choice.finish_reason == "content_filter":
+    if message.refusal or is_blocked:
         return replace(reply, outcome="refused", text=message.refusal or reply.text)
     if not reply.text.strip() and choice.finish_reason is None:
-        raise ServiceError(status, "the reply is empty and unfinished")
+        raise ServiceError(200, "the reply is empty and unfinished")
+    if choice.finish_reason not in ("stop", None) and not reply.text.strip():
+        reply = replace(reply, reasoning=None)  # thoughts that were broken off are no answer
     return reply.unless_empty()
 
 
-def _failure(status: int, body: Any) -> ServiceError:
+def reply_to_error(error: ServiceError) -> Reply | None:
+    """Where the error means that the prompt or the reply did not fit."""
+    if error.status == 413 or (error.status != 429 and _OVERFLOW.search(error.detail)):
+        cause = "the prompt does not fit the context; raise its length or choose another model"
+        return Reply("truncated", error=f"{cause} ({error})")
+    if _LIMIT_REACHED.search(error.detail):
+        return Reply("truncated", error=_CUT.format(""), cut=True)
+    return None
+
+
+def failure(status: int, body: Any, retry_after: float | None = None) -> ServiceError:
     error = (body.get("error") or body.get("detail") or body) if isinstance(body, dict) else body
     code = error.get("code") if isinstance(error, dict) else None
     if status == 200 and isinstance(code, int):
         status = code  # OpenRouter sends 200 before it knows the outcome
     if isinstance(error, dict) and code == status:
         error = {name: value for name, value in error.items() if name != "code"}
-    return ServiceError(status, _describe(error) or "no message")
+    detail = _describe(error) or "no message"
+    if status == 429:  # Gemini says in the body how long to wait, and which quota is spent
+        delay = re.search(r"retryDelay': '([\d.]+)s", str(error))
+        retry_after = float(delay[1]) if delay else retry_after
+        detail = " | ".join([detail, *re.findall(r"quotaId': '([\w-]+)", str(error))])
+    return ServiceError(status, detail, retry_after)
 
 
 def _describe(error: Any) -> str:

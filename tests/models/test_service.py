@@ -4,10 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from rankjudge.models import service
+from rankjudge.models import pacing
 from rankjudge.models.caller import Caller
 from rankjudge.models.chat import Request
-from rankjudge.models.retries import FAILURES_BEFORE_HALT, Retrying
+from rankjudge.models.pacing import FAILURES_BEFORE_HALT
+from rankjudge.models.services import connection
 from tests.models.asking import SCHEMA, echo, question, run
 from tests.support.chat_server import (
     CROWDED,
@@ -123,9 +124,9 @@ def test_a_slow_call_times_out(server):
     ],
 )
 def test_retry_after_is_honoured(server, monkeypatch, header):
-    waits, sleep = [], Retrying._sleep
-    monkeypatch.setattr(Retrying, "_sleep", lambda self, wait: waits.append(wait) or sleep(self, 0))
-    monkeypatch.setattr(service, "time", SimpleNamespace(time=lambda: 1_000_000))
+    waits, sleep = [], pacing.pause
+    monkeypatch.setattr(pacing, "pause", lambda wait, stop: waits.append(wait) or sleep(0, stop))
+    monkeypatch.setattr(connection, "time", SimpleNamespace(time=lambda: 1_000_000))
     server.reply = in_turn(error(429, "Slow down", header), "fine")
     assert run(server.model())[0][0].text == "fine"
     assert waits == [30]
@@ -332,6 +333,7 @@ def test_which_hosts_go_through_a_proxy(monkeypatch):
     monkeypatch.setenv("https_proxy", "proxy.test:3128")
     monkeypatch.setenv("no_proxy", "inside.test")
     chosen = [
-        service._proxy("https", host) for host in ("outside.test", "gpu.inside.test", "localhost")
+        connection.proxy_for("https", host)
+        for host in ("outside.test", "gpu.inside.test", "localhost")
     ]
     assert chosen == ["http://proxy.test:3128", None, None]

@@ -28,7 +28,7 @@ def test_forms(text, model_id, endpoint):
         "server:m",
         "server:m@localhost:8000",
         "server:m@http://h:port/v1",
-        "openai:m@https://me:SECRET@h/v1",
+        "local:m@https://me:SECRET@h/v1",
         "sever:m@https://me:SECRET@h/v1?key=SECRET",
         "server:m@me:SECRET@h/v1",
         "server:m@https://me:1/SECRET@h/v1",

@@ -153,14 +153,17 @@ class ChatServer:
 
     async def _serve(self, listener):
         app = web.Application(client_max_size=1 << 28)
-        app.router.add_post("/v1/chat/completions", self._handle)
+        self.add_routes(app.router)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01)
         await runner.setup()
         await web.SockSite(runner, listener, backlog=1024).start()
         await self._closing.wait()
         await runner.cleanup()
 
-    async def _handle(self, request):
+    def add_routes(self, router):
+        router.add_post("/v1/chat/completions", self.handle)
+
+    async def handle(self, request, decode=lambda body: body, encode=lambda response: response):
         try:
             body = await request.json()
         except ConnectionError:  # the client was killed
@@ -172,10 +175,7 @@ class ChatServer:
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
         try:
-            response = self.reply(body)
-            if isinstance(response, str):
-                self.answered.append(body)
-                response = completion(response, usage=self._usage(request, response))
+            response = encode(self.respond(decode(body), request.content_length))
             await asyncio.sleep(self.delay)
             async with asyncio.timeout(PATIENCE):
                 while self.hold(body):
@@ -192,7 +192,10 @@ class ChatServer:
             content_type="application/json",
         )
 
-    def _usage(self, request, text):
-        usage = {"prompt_tokens": request.content_length // 3, "completion_tokens": len(text) // 4}
+    def respond(self, body, size):
+        if not isinstance(text := self.reply(body), str):
+            return text
+        self.answered.append(body)
+        usage = {"prompt_tokens": size // 3, "completion_tokens": len(text) // 4}
         usage["total_tokens"] = sum(usage.values())
-        return usage if self.cost is None else usage | {"cost": self.cost}
+        return completion(text, usage=usage if self.cost is None else usage | {"cost": self.cost})

@@ -1,12 +1,39 @@
-"""Trying a call again after a passing failure."""
+"""How many calls may be in flight, and trying one again after a passing failure."""
 
 import asyncio
 import random
 from contextlib import nullcontext, suppress
 
+from rankjudge.core.errors import check_count
 from rankjudge.models.chat import Backend, Deferred, Halt, Reply, Request, Transient
+from rankjudge.models.spec import Model
 
 FAILURES_BEFORE_HALT = 20  # calls in a row that used up their tries
+
+
+class Slots:
+    def __init__(self, concurrency: int | None) -> None:
+        check_count("--concurrency", concurrency)
+        self._concurrency = concurrency
+        self._models: dict[tuple[str, int], asyncio.Semaphore] = {}
+        self._endpoints: dict[str, tuple[int, asyncio.Semaphore]] = {}
+
+    def width(self, model: Model) -> int:
+        if not model.kind.live:
+            return model.kind.width
+        limits = [limit for limit in (model.concurrency, self._concurrency) if limit]
+        return min(limits, default=model.kind.width)
+
+    def for_model(self, model: Model) -> tuple[asyncio.Semaphore, asyncio.Semaphore]:
+        """The model's own slots, and its endpoint's: `concurrency`, or its widest model's."""
+        width = self.width(model)
+        own = self._models.setdefault((model.model, width), asyncio.Semaphore(width))
+        wanted = (model.kind.live and self._concurrency) or width
+        size, shared = self._endpoints.get(model.endpoint, (0, asyncio.Semaphore(0)))
+        for _ in range(wanted - size):
+            shared.release()
+        self._endpoints[model.endpoint] = max(size, wanted), shared
+        return own, shared
 
 
 def back_off(tries: int) -> float:
@@ -38,7 +65,7 @@ class Retrying:
                 self._crowded |= failure.crowded
                 if tries >= failure.tries:
                     return self._give_up(failure)
-                await self._sleep(failure.retry_after + back_off(tries))
+                await pause(failure.retry_after + back_off(tries), self._stopping)
             else:
                 self._failures = 0
                 return reply
@@ -54,7 +81,9 @@ class Retrying:
     async def close(self) -> None:
         await self._backend.close()
 
-    async def _sleep(self, seconds: float) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._stopping.wait(), seconds)
-            raise Deferred
+
+async def pause(seconds: float, stopping: asyncio.Event) -> None:
+    """Raises `Deferred` as soon as the run stops."""
+    with suppress(TimeoutError):
+        await asyncio.wait_for(stopping.wait(), seconds)
+        raise Deferred

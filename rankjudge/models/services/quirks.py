@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from rankjudge.core.text import digest
+from rankjudge.models.body import Body
 from rankjudge.models.chat import Request, without_system_role
 
 logger = logging.getLogger(__name__)
 
-Body = dict[str, Any]
+_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192}  # tokens for an effort; else 12,288
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,24 @@ def _rename(old: str, new: str) -> _Quirk:
     )
 
 
-_FORMAT = "response.format|json.schema|json.object|json mode|structured.output|grammar"
+def _spare(field: str, other: str, complaint: str) -> _Quirk:
+    return _Quirk(complaint, lambda body: field in body and other in body, lambda b: b.pop(field))
+
+
+def _unmark(body: Body) -> None:
+    del body["prompt_cache_options"]
+    body["messages"] = [
+        turn | {"content": "".join(part["text"] for part in turn["content"])}
+        if isinstance(turn["content"], list)
+        else turn
+        for turn in body["messages"]
+    ]
+
+
+_FORMAT = (
+    "response.?format|json.?schema|json.object|json mode|structured.output|grammar"
+    "|output.format|output_config.format"
+)
 _LOOSER_FORMATS = (
     _Quirk(
         _FORMAT,
@@ -61,10 +79,30 @@ _QUIRKS = (
     ),
     _Quirk(
         "system role|roles must alternate|developer instruction",
-        lambda body: body["messages"][0]["role"] == "system",
+        lambda body: (
+            (first := body["messages"][0])["role"] == "system" and isinstance(first["content"], str)
+        ),
         lambda body: body.update(messages=without_system_role(body["messages"])),
         "has no system role, so that text opens the user's message",
     ),
+    _spare("chat_template_kwargs", "reasoning_effort", "chat_template_kwargs"),
+    _spare("reasoning_effort", "chat_template_kwargs", "reasoning.effort"),
+    _Quirk(  # a model that cannot reason needs no telling
+        r"^(?!.*\bvalue)(?=.*reasoning.effort)",
+        lambda body: body.get("reasoning_effort") == "none",
+        lambda body: body.pop("reasoning_effort"),
+    ),
+    _Quirk(
+        r"adaptive.*not supported|not support the effort|thinking.?level.*not supported",
+        lambda body: any(map(body.get("reasoning", {}).get, ("enabled", "effort"))),
+        lambda body: body.update(
+            reasoning={
+                "max_tokens": _BUDGETS.get(body["reasoning"].get("effort", "medium"), 12_288)
+            }
+        ),
+        "takes no effort, so it is given a budget of tokens to reason in",
+    ),
+    _Quirk("prompt_cache", lambda body: "prompt_cache_options" in body, _unmark),
     _Quirk(
         "no endpoints found.*parameters",
         lambda body: (body.get("provider") or {}).get("require_parameters"),
