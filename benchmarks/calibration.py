@@ -106,7 +106,7 @@ def claims(runs):
         for luck, gap in ((0.8, 0), (0.8, 100), (0, 0), (0, 100)):
             different, *cover = two_judges(documents, luck, gap, runs)
             print_row(documents, luck, gap, *(f"{x:.1%}" for x in (different, *cover)))
-            on_target &= documents == 3 or (min(cover) >= 0.93 and (gap or different <= 0.07))
+            on_target &= documents == 3 or (min(cover) >= 0.93 and (gap > 0 or different <= 0.07))
     print()
     print_header("Documents", "Luck", "Equal judges", "Worse ones", "Below the best", "Beats next")
     for documents, luck, equal, worse in BOARDS:

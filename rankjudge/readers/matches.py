@@ -2,10 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import is_dataclass, replace
-from functools import partial
 from typing import Any
-
-import pyarrow.parquet as pq
 
 from rankjudge.core.errors import InputError
 from rankjudge.readers.audit_labels import merge_labels
@@ -44,7 +41,7 @@ def read_matches(matches: Any, columns: Mapping[str, str] | None = None) -> Matc
     settled = any(isinstance(part, MatchSet) for part in parts)  # their callers know the names
     merged = collect_matches(tables, ratings[0] if agreed else {}, keep_names=settled)
     for source in sources:
-        merged = with_documents(merged, source)
+        merged = merged.with_documents(source.documents)
     return replace(merged, labels=lambda: merge_labels(source.labels for source in sources))
 
 
@@ -55,21 +52,3 @@ def read_with_sources(
     parts = matches if isinstance(matches, list | tuple) and matches else [matches]
     sources = [open_source(part, columns) for part in parts if is_source(part)]
     return read_matches(sources if len(sources) == len(parts) else matches, columns), sources
-
-
-def with_documents(matches: MatchSet, source: Source) -> MatchSet:
-    return matches.with_documents(partial(_documents, source))
-
-
-def _documents(source: Source) -> dict[str, str | None]:
-    """Each item's `cluster`, where the source holds items beside its matches."""
-    paths = source.files["pairs"] if source.folder else []
-    if source.record and all(path.suffix == ".parquet" for path in paths):
-        # Our own tables mostly name the documents, and two columns are far quicker to read.
-        parts = [pq.ParquetFile(path).read(["pair_id", "document_id"]) for path in paths]
-        rows = [row for part in parts for row in part.to_pylist()]
-        if all(row.get("document_id") for row in rows):
-            return {row["pair_id"]: row["document_id"] for row in rows}
-    if not paths or not source.has_pairs:
-        return {}
-    return {item.item_id: item.cluster for item in source.items}

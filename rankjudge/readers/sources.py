@@ -88,7 +88,21 @@ class Source:
         tables = self.tables("matches")
         if not any(map(len, tables)):
             return None
-        return replace(collect_matches(tables, self.rating), labels=lambda: self.labels)
+        found = collect_matches(tables, self.rating).with_documents(self.documents)
+        return replace(found, labels=lambda: self.labels)
+
+    def documents(self) -> dict[str, str | None]:
+        """Each item's `cluster`, where the source holds items beside its matches."""
+        paths = self.files["pairs"] if self.folder else []
+        if self.record and all(path.suffix == ".parquet" for path in paths):
+            # Our own tables mostly name the documents, and two columns are far quicker to read.
+            parts = [pq.ParquetFile(path).read(["pair_id", "document_id"]) for path in paths]
+            rows = [row for part in parts for row in part.to_pylist()]
+            if all(row.get("document_id") for row in rows):
+                return {row["pair_id"]: row["document_id"] for row in rows}
+        if not paths or not self.has_pairs:
+            return {}
+        return {item.item_id: item.cluster for item in self.items}
 
     @property
     def labels(self) -> dict[str, str]:

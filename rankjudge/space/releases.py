@@ -17,7 +17,6 @@ from rankjudge.leaderboard.results import Results
 from rankjudge.readers.audit_labels import AUDIT_FILE, read_labels, read_notes, save_label
 from rankjudge.readers.files import write_file
 from rankjudge.readers.hub import hub_dataset
-from rankjudge.readers.matches import with_documents
 from rankjudge.readers.sources import Source, open_source
 from rankjudge.readers.spreadsheets import csv_bytes
 from rankjudge.readers.table_files import local_path
@@ -63,7 +62,7 @@ class Release:
         opened = source.name, source.given, source.files, source.folder, source.is_run
         self.source = _Served(*opened, source.record, source.columns, sheet)
         self.sheet, self.labelling = sheet, labelling
-        matches = self.source.matches and with_documents(self.source.matches, self.source)
+        matches = self.source.matches
         self.pairs: dict[str, Item] = {}
         if self.source.has_pairs:
             self.pairs = {pair.item_id: pair for pair in self.source.pairs}
