@@ -23,13 +23,21 @@ def serve(
     ] = None,
     labels: options.Labels = None,
     title: Title = None,
+    column: options.Columns = None,
 ) -> None:
     """Serve the leaderboard, the analyses and the pair explorer, and label pairs for audits."""
     startup.one_thread()
     with needs_extra("space", "Serving the leaderboard"):
         from rankjudge.space import app
 
-    page = app.serve(sources or ["starter"], host=host, port=port, labels=labels, title=title)
+    page = app.serve(
+        sources or ["starter"],
+        host=host,
+        port=port,
+        labels=labels,
+        title=title,
+        columns=options.column_names(column),
+    )
     if host not in app.LOOPBACK:
         output.tell("Whoever can reach this address can read the pairs and their documents.")
     output.tell(f"Serving at {page.local_url} (Ctrl+C stops it)")

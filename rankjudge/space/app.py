@@ -1,6 +1,6 @@
 """Starting the app: on this machine with `serve`, or as a hosted Space with `host`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import gradio as gr
@@ -26,9 +26,10 @@ def serve(
     port: int | None = None,
     labels: Path | None = None,
     title: str | None = None,
+    columns: Mapping[str, str] | None = None,
 ) -> gr.Blocks:
     """Start the app and return it. Visitors may label pairs only when `host` is loopback."""
-    return _launch(Views(Releases(sources, labels, host in LOOPBACK), title), host, port)
+    return _launch(Views(Releases(sources, labels, host in LOOPBACK, columns), title), host, port)
 
 
 def host(folder: Path) -> None:

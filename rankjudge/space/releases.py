@@ -1,7 +1,7 @@
 """The sources that a Space shows, each opened once and shared by all visitors."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -150,8 +150,13 @@ class Releases:
     """The menu of releases. The first is the default; a Hub version opens when it is chosen."""
 
     def __init__(
-        self, sources: Sequence[str], labels: Path | None = None, labelling: bool = False
+        self,
+        sources: Sequence[str],
+        labels: Path | None = None,
+        labelling: bool = False,
+        columns: Mapping[str, str] | None = None,
     ) -> None:
+        self._columns = columns
         self._menu: dict[str, str | Source] = {}
         for given in sources:
             for name, source in _versions(given).items():
@@ -171,7 +176,7 @@ class Releases:
             raise InputError(f"There is no release {name!r} here.")
         with self._locks[name]:
             if name not in self._opened:
-                source = open_source(self._menu[name])
+                source = open_source(self._menu[name], self._columns)
                 self._opened[name] = Release(source, self._sheet, self.labelling)
             return self._opened[name]
 

@@ -304,3 +304,14 @@ def test_layouts_may_share_a_table():
         {"prompt": "q", "conversation_a": "4", "conversation_b": "5", "verdict": "A"},
     ]
     assert open_items(rows)[::3] == ([read_items([row])[0] for row in rows], [])
+
+
+def test_a_served_file_may_have_other_names():
+    from rankjudge.space.releases import Releases
+
+    write(
+        "r.csv",
+        "grader,case,ok\n" + "".join(f"j{n % 2},c{n // 2},{n % 3 > 0}\n" for n in range(12)),
+    )
+    columns = {"judge": "grader", "pair_id": "case", "correct": "ok"}
+    assert Releases(["r.csv"], columns=columns)[None].pair_ids == [f"c{n}" for n in range(6)]
