@@ -1,4 +1,4 @@
-"""Recognising a run's judges, generators and documents in its release, where their names are redacted."""
+"""Recognising a run's judges, generators and documents under their redacted, released names."""
 
 from collections.abc import Sequence
 from typing import Any

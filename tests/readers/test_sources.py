@@ -98,7 +98,7 @@ def test_upstreams_folder_gives_its_verified_pairs():
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        (release(version=2), "has release format 99"),
+        (release(version=99), "has release format 99"),
         ({"run.json": b'{"format": 99}'}, "has run format 99"),
         ({"manifest.json": b"[]"}, "not a rankjudge manifest"),
         ({"notes.txt": b""}, "holds no pairs or matches"),
