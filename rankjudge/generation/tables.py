@@ -34,8 +34,9 @@ def save_build(
                 f"This build leaves out {counted(leaving, 'earlier pair')}, and any matches on "
                 f"them. The earlier tables are kept in {_copy_tables(run)}."
             )
-            if (matches := run.table("matches")) is not None:
-                run.replace_table("matches", matches.filter(_among(pairs)))
+            for name in ("judgments", "matches"):
+                if (table := run.table(name)) is not None:
+                    run.replace_table(name, table.filter(_among(pairs)))
         run.update_record(**record)
         if verification is not None:
             run.replace_table("verification", verification)
@@ -54,7 +55,7 @@ def _among(pairs: Sequence[Item]) -> pc.Expression:
 
 
 def _copy_tables(run: RunFolder) -> Path:
-    tables = [path for path in map(run.table_path, TABLES) if path.exists()]
+    tables = [path for path in map(run.table_path, (*TABLES, "judgments")) if path.exists()]
     name = hashlib.sha256(b"".join(path.read_bytes() for path in tables)).hexdigest()[:12]
     copy = RunFolder(run.path / "replaced" / name)
     if not copy.record_path.exists():  # written last, so it marks a whole copy

@@ -28,6 +28,10 @@ def log(task, fails_in=None, **columns):
     return {"task_id": task, "traj": messages} | columns
 
 
+def passes_if_unmarked(single):
+    return not marks_in(single["transcript"])
+
+
 @pytest.fixture
 def server():
     with ChatServer(planter) as server:
@@ -105,6 +109,9 @@ def test_the_command_leaves_three_folders_that_judge_reads(server, cli):
     )
     assert done.returncode == 0 and "6 flawed and 2 sound singles" in done.stdout
     assert json.loads(Path("run/findings.jsonl").read_text())["dialogue"] == "b.jsonl, row 1"
+    for folder, singles in (("run", 8), ("run/found", 1)):
+        judged = rankjudge.judge(folder, passes_if_unmarked, progress=False)
+        assert judged.matches["correct_verdict"].to_pylist() == [1] * singles
     judged = rankjudge.judge("run/paired", "baseline:first", progress=False)
     assert judged.matches["correct_verdict"].to_numpy().mean() == 0.5
 

@@ -2,6 +2,7 @@ import json
 from collections import Counter
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 import rankjudge
@@ -216,6 +217,7 @@ def test_pairs_that_a_new_build_leaves_out_are_kept_but_not_rated(server):
 
     second = build(server, 2)
     assert rankjudge.rate(second).judges[0].scored == 2
+    assert pq.read_table("run/judgments.parquet").num_rows == 2
     [kept] = Path("run/replaced").iterdir()
     assert str(kept) in second.notes[-1]
     assert rankjudge.rate(kept).judges[0].scored == 4
