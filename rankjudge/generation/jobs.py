@@ -84,5 +84,6 @@ def estimate(waiting: Iterable[Job]) -> dict[str, dict[str, Any]]:
         types = "".join(failure.description for failure in job.settings.taxonomy.failure_types)
         for step, model, reads, writes in job.calls_to_come():
             reads += estimate_tokens(prompt(step).source + types)
-            planned[model.label] = planned.get(model.label, Plan()).adding(model, reads, writes)
+            plan, batched = planned.get(model.label, Plan()), job.settings.caller.is_batched(model)
+            planned[model.label] = plan.adding(model, reads, writes, batched)
     return {label: asdict(plan) for label, plan in planned.items()}
