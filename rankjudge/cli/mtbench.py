@@ -47,6 +47,7 @@ class _TakesLists(TyperCommand):
 
 @app.command()
 def answer(
+    context: typer.Context,
     folder: Folder = None,
     bench_name: BenchName = None,
     model: Annotated[str | None, _option("A MODEL, or a bare name at OpenAI or a server.")] = None,
@@ -67,7 +68,7 @@ def answer(
     question_begin: Annotated[int | None, _option("The first position, from 0.")] = None,
     question_end: Annotated[int | None, _option("The position to stop before.")] = None,
     openai_api_base: ApiBase = None,
-    parallel: Parallel = None,
+    concurrency: Parallel = None,
     max_cost: options.MaxCost = None,
     dry_run: options.DryRun = False,
     as_json: output.JsonFlag = False,
@@ -77,29 +78,14 @@ def answer(
 
     if bool(model) == bool(model_path):
         raise InputError("Give either --model or --model-path.")
-    result = mtbench.answer(
-        _folder(folder, bench_name) or mtbench.DEFAULT_FOLDER,
-        model=options.model_argument(model or f"local:{model_path}"),
-        model_id=model_id,
-        answer_file=answer_file,
-        system_message=system_message,
-        dtype=dtype,
-        revision=revision,
-        num_choices=num_choices,
-        force_temperature=force_temperature,
-        max_tokens=max_tokens,
-        question_begin=question_begin,
-        question_end=question_end,
-        openai_api_base=openai_api_base,
-        concurrency=parallel,
-        max_cost=max_cost,
-        dry_run=dry_run,
-    )
+    given = options.model_argument(model or f"local:{model_path}")
+    result = mtbench.answer(**_keywords(context, "model_path") | {"model": given})
     _finish(result, "answers", dry_run, as_json)
 
 
 @app.command(cls=_TakesLists)
 def judge(
+    context: typer.Context,
     folder: Folder = None,
     bench_name: BenchName = None,
     judge_model: Annotated[str | None, _option("A MODEL, or a bare name.")] = None,
@@ -122,7 +108,7 @@ def judge(
     output_file: Annotated[Path | None, _option("Default: in model_judgment/.")] = None,
     max_tokens: Annotated[int | None, _option("For each of the judge's replies.", min=1)] = None,
     openai_api_base: ApiBase = None,
-    parallel: Parallel = None,
+    concurrency: Parallel = None,
     max_cost: options.MaxCost = None,
     dry_run: options.DryRun = False,
     as_json: output.JsonFlag = False,
@@ -130,31 +116,14 @@ def judge(
     """Grade the models' answers, or compare them in pairs."""
     from rankjudge import mtbench
 
-    result = mtbench.judge(
-        _folder(folder, bench_name) or mtbench.DEFAULT_FOLDER,
-        judge_model=judge_model and options.model_argument(judge_model),
-        mode=mode,
-        model_list=model_list or (),
-        baseline_model=baseline_model,
-        first_n=first_n,
-        judge_file=judge_file,
-        reference=reference,
-        random_order=random_order,
-        few_shot=few_shot,
-        chain_of_thought=chain_of_thought,
-        seed=seed,
-        output_file=output_file,
-        max_tokens=max_tokens,
-        openai_api_base=openai_api_base,
-        concurrency=parallel,
-        max_cost=max_cost,
-        dry_run=dry_run,
-    )
+    given = judge_model and options.model_argument(judge_model)
+    result = mtbench.judge(**_keywords(context) | {"judge_model": given})
     _finish(result, "judgments", dry_run, as_json)
 
 
 @app.command(cls=_TakesLists)
 def results(
+    context: typer.Context,
     folder: Folder = None,
     bench_name: BenchName = None,
     input_file: Annotated[
@@ -175,16 +144,8 @@ def results(
     from rankjudge import mtbench
     from rankjudge.cli.mtbench_tables import print_results
 
-    result = mtbench.results(
-        _folder(folder, bench_name),
-        input_file=input_file,
-        judge_model=judge_model,
-        mode=mode,
-        baseline_model=baseline_model,
-        model_list=model_list or (),
-        length_control=length_control,
-        columns=options.column_names(column),
-    )
+    columns = options.column_names(column)
+    result = mtbench.results(**_keywords(context, "chart", "column"), columns=columns)
     if chart:
         result.write_chart(chart)
     output.print_json(result.to_dict()) if as_json else print_results(result)
@@ -219,10 +180,14 @@ def agreement(
     output.tell(*result.notes)
 
 
-def _folder(folder: Path | None, bench_name: str | None) -> Path | None:
-    if folder and bench_name:
-        raise InputError("Give either a folder or --bench-name.")
-    return Path("data", bench_name) if bench_name else folder
+def _keywords(context: typer.Context, *own: str) -> dict[str, Any]:
+    """The options that were given, each of which is a keyword of the command's function."""
+    given = {name: value for name, value in context.params.items() if value is not None}
+    if name := given.pop("bench_name", None):
+        if "folder" in given:
+            raise InputError("Give either a folder or --bench-name.")
+        given["folder"] = Path("data", name)
+    return {name: value for name, value in given.items() if name not in ("as_json", *own)}
 
 
 def _finish(result: "RunResult", rows: str, dry_run: bool, as_json: bool) -> None:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
@@ -120,5 +120,13 @@ class BenchJudging:
         return sorted(store for folder in folders for store in folder.glob("replies/*/"))
 
 
-def swapped(item: BenchItem) -> BenchItem:
-    return replace(item, conversations=item.conversations[::-1], models=item.models[::-1])
+def unusable_notes(judged: Sequence[tuple[Item, Sequence[Judgment]]]) -> list[str]:
+    counts = Counter(status for _, all_ in judged for status in {one.status for one in all_})
+    causes = {
+        "truncated": "did not fit the judge's limits. Raise its max_tokens or its context length; "
+        "only these are then asked again",
+        "invalid": "gave no usable verdict",
+    }
+    return [
+        f"{counted(n, 'judgment')} {causes[s]}." for s, n in sorted(counts.items()) if s in causes
+    ]

@@ -7,13 +7,12 @@ from typing import get_args
 
 from rankjudge.core.errors import InputError, check_count
 from rankjudge.core.records import Judgment
-from rankjudge.core.text import counted, digest
+from rankjudge.core.text import digest
 from rankjudge.judging.judges import Judge, Jury
-from rankjudge.judging.kinds.base import Judged
-from rankjudge.judging.protocols import Question
-from rankjudge.judging.runner import judge_items
-from rankjudge.models.blocking import run_blocking
+from rankjudge.judging.protocols import Question, Sides
+from rankjudge.models.blocking import all_finished, run_blocking
 from rankjudge.models.caller import Caller
+from rankjudge.models.chat import CallFailed
 from rankjudge.models.running import failure_notes, working
 from rankjudge.models.spec import ModelLike
 from rankjudge.mtbench.answers import converse
@@ -25,10 +24,12 @@ from rankjudge.mtbench.folder import (
     Mode,
     turns_hash,
 )
-from rankjudge.mtbench.items import BenchItem, BenchJudging, swapped
+from rankjudge.mtbench.items import BenchItem, BenchJudging, unusable_notes
 from rankjudge.mtbench.names import listed, resolve_judge
 from rankjudge.mtbench.row_files import Row, RowFile, RunResult
 from rankjudge.mtbench.wording import marker, spoken
+
+_WINNERS = {"A": "model_1", "B": "model_2", "tie": "tie", None: "error"}
 
 
 def judge(
@@ -66,10 +67,7 @@ def judge(
             "Name the judge with --judge-model; FastChat's default, gpt-4, is retired. "
             "The replies of an earlier run are reused if you name its judge."
         )
-    order = seed if random_order and mode != "single" else None
-    model = resolve_judge(
-        judge_model, openai_api_base, max_tokens=max_tokens, both_orders=order is None
-    )
+    model = resolve_judge(judge_model, openai_api_base, max_tokens=max_tokens)
     if mode == "single" and (mute := [m.label for m in model.members if not m.kind.writes]):
         raise InputError(f"{mute[0]} gives no grade from 1 to 10; use --mode pairwise-all.")
     variants = {"few_shot": few_shot, "chain_of_thought": chain_of_thought}
@@ -78,7 +76,6 @@ def judge(
     if not items:
         raise InputError(" ".join(["There are no answers to these questions to judge.", *notes]))
     judging.check(items)
-    shown = items if order is None else [_in_drawn_order(item, order) for item in items]
 
     kind, has = ("single", "score") if mode == "single" else ("pair", "g1_winner")
     file = RowFile(output_file or bench.path / "model_judgment" / f"{name}_{kind}.jsonl", _key, has)
@@ -89,27 +86,13 @@ def judge(
         dry_run=dry_run,
     )
     caller.check(model.members)
-    judged, failures = run_blocking(_run(judging, shown, caller, dry_run, progress))
+    order = seed if random_order and kind == "pair" else None
+    judged, failures = run_blocking(_run(judging, items, order, caller, dry_run, progress))
 
     guidance = judging.reference and Path(judging.reference).stem
-    setup = digest([_identity(model), judging.wording.hash, guidance, order])[:16]
-    finished = {item.item_id: found for item, found in judged if not dry_run}
-    rows, statuses = [], []
-    for item, as_shown in zip(items, shown, strict=True):
-        judgments = finished.get(item.item_id, ())
-        if errors := [f"{model.label}: {j.error}" for j in judgments if j.status == "error"]:
-            failures.append(errors[0])
-        elif judgments:
-            rows.append(_row(judging, item, as_shown, judgments) | {"setup": setup})
-            statuses.append({judgment.status for judgment in judgments})
-    notes += [*failure_notes(failures, "call"), *file.merge(rows)]
-    if cut := sum("truncated" in found for found in statuses):
-        notes.append(
-            f"{counted(cut, 'judgment')} did not fit the judge's limits. Raise --max-tokens, or "
-            "its context length; only these are then asked again."
-        )
-    if unusable := sum("invalid" in found for found in statuses):
-        notes.append(f"{counted(unusable, 'judgment')} gave no usable verdict.")
+    setup = {"setup": digest([_identity(model), judging.wording.hash, guidance, order])[:16]}
+    rows = [_row(judging, *one) | setup for one in judged if not dry_run]
+    notes += [*failure_notes(failures, "call"), *file.merge(rows), *unusable_notes(judged)]
     unfinished = len(items) - len(rows)
     return RunResult(
         name, file.path, len(rows), unfinished=unfinished, calls=caller.report, notes=tuple(notes)
@@ -128,18 +111,26 @@ def _lineups(bench: Bench, models: list[str], mode: Mode, baseline: str) -> list
     return lineups
 
 
-def _in_drawn_order(item: BenchItem, seed: int) -> BenchItem:
+def _orders(item: BenchItem, seed: int | None) -> list[Sides]:
+    """Both, or with a seed one that is drawn."""
+    if not item.is_pair or seed is None:
+        return [(0, 1), (1, 0)] if item.is_pair else [(0,)]
     names = sorted(item.models)
     draw = int(digest([seed, item.question.key, item.turn, names]), 16)
-    return item if names[draw % 2] == item.models[0] else swapped(item)
+    return [(0, 1) if names[draw % 2] == item.models[0] else (1, 0)]
 
 
 async def _run(
-    judging: BenchJudging, items: list[BenchItem], caller: Caller, dry_run: bool, progress: bool
-) -> tuple[Judged, list[str]]:
+    judging: BenchJudging,
+    items: list[BenchItem],
+    seed: int | None,
+    caller: Caller,
+    dry_run: bool,
+    progress: bool,
+) -> tuple[list[tuple[BenchItem, list[Judgment]]], list[str]]:
     """With `--reference self`, an item waits until the judge has solved its question."""
     references, members = judging.wording.references, judging.judge.members
-    asked = dict.fromkeys(item.question for item in items) if judging.reference == "self" else ()
+    asked = [item.question for item in items if judging.reference == "self"]
     unsolved = {question.key: question for question in asked if question.key in references}
 
     async def solve(question: BenchQuestion) -> None:
@@ -147,43 +138,42 @@ async def _run(
         references[question.key] = tuple(reply.text for reply in replies)
         del unsolved[question.key]
 
+    async def judged(item: BenchItem) -> tuple[BenchItem, list[Judgment]]:
+        questions = (Question(item, sides) for sides in _orders(item, seed))
+        judgments = await all_finished(judging.answerer.answer(one, caller) for one in questions)
+        if errors := [one.error for one in judgments if one.status == "error"]:
+            raise CallFailed(f"{judging.judge.label}: {errors[0]}")
+        return item, judgments
+
     async with working(caller, "Judging", len(unsolved) + len(items), progress) as work:
         solved = await work.each(list(unsolved.values()), solve, members)
-        ready = [item for item in items if item.question.key not in unsolved]
-        return (await judge_items(work, judging.answerer, ready)).judged, solved.failures
+        ready = (item for item in items if item.question.key not in unsolved)
+        played = await work.each(ready, judged, members)
+    return played.done, solved.failures + played.failures
 
 
-def _row(
-    judging: BenchJudging, item: BenchItem, shown: BenchItem, judgments: Sequence[Judgment]
-) -> Row:
-    """A game that was not played has no text and the other's winner, so tallies come out right."""
+def _row(judging: BenchJudging, item: BenchItem, judgments: Sequence[Judgment]) -> Row:
     wording, judge = judging.wording, judging.judge
     in_own_words = isinstance(judge, Judge) and judge.kind.writes
 
-    def texts(sides: tuple[int, ...], reply: str | None, value: float | str | None) -> Row:
-        field = "verdict" if item.is_pair else "rating"
-        ending = "" if in_own_words or value is None else f"\n{marker(value, field)}"
-        prompt = wording.request(Question(shown, sides)).messages[-1]["content"]
-        return {"user_prompt": prompt, "judgment": f"{reply}{ending}" if reply else ending[1:]}
+    def texts(judgment: Judgment) -> Row:
+        lines = [judgment.reply or ""]
+        if judgment.status == "ok" and not in_own_words:
+            lines = [*filter(None, lines), marker(judgment.answer.verdict or judgment.answer.score)]
+        prompt = wording.request(Question(item, judgment.sides)).messages[-1]["content"]
+        return {"user_prompt": prompt, "judgment": "\n".join(lines)}
 
-    if not item.is_pair:
-        reply, score = judgments[0].reply, judgments[0].answer.score
-        row = {"model": item.models[0], **texts((0,), reply, score), "score": score or -1}
+    if item.is_pair:
+        row: Row = dict(zip(("model_1", "model_2"), item.models, strict=True))
+        games = {judgment.sides: judgment for judgment in judgments}
+        for prefix, sides in (("g1", (0, 1)), ("g2", (1, 0))):
+            # A game that was not played has the other's winner, so that tallies come out right.
+            row[f"{prefix}_winner"] = _WINNERS[games.get(sides, judgments[0]).verdict]
+            played = texts(games[sides]) if sides in games else {}
+            row |= {f"{prefix}_{name}": played.get(name) for name in ("user_prompt", "judgment")}
     else:
-        match = judging.answerer.protocol.match(shown, judgments)
-        games = {(0, 1): (match["verdict"], match["reply"])}
-        if judge.members[0].both_orders:  # a reward model has one verdict for both
-            verdict = match.get("verdict_swapped", match["verdict"])
-            games[1, 0] = verdict, match.get("reply_swapped")
-        row = dict(zip(("model_1", "model_2"), item.models, strict=True))
-        winners = dict(zip("AB", sorted(row, reverse=shown is not item), strict=True))
-        for game, sides in zip(winners.values(), ((0, 1), (1, 0)), strict=True):
-            verdict, reply = games.get(sides, games[0, 1])
-            in_place = {"A": "B", "B": "A"}.get(verdict, verdict) if sides[0] else verdict
-            found = texts(sides, reply, in_place) if sides in games else {}
-            fields = {"winner": winners.get(verdict, verdict or "error")}
-            fields |= {name: found.get(name) for name in ("user_prompt", "judgment")}
-            row |= {f"g{game[-1]}_{name}": value for name, value in fields.items()}
+        (graded,) = judgments
+        row = {"model": item.models[0], **texts(graded), "score": graded.answer.score or -1}
     said = [item.question.turns, *(spoken(side, "assistant") for side in item.conversations)]
     return {
         "question_id": item.question.question_id,

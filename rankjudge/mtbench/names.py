@@ -14,13 +14,6 @@ from rankjudge.models.spec import Model, ModelLike, language_model
 _MAKERS = {"claude": "anthropic", "gemini": "gemini"}  # by how a bare name starts
 
 
-class BenchJudge(Judge):
-    @property
-    def setup(self) -> str:
-        """Its files keep their names in whichever orders it is asked."""
-        return ""
-
-
 def resolve_model(given: ModelLike, api_base: str | None = None, **defaults: Any) -> Model:
     """A bare name is a model at `api_base`, or else at its maker. `defaults` fill unset settings."""
     return language_model(defaults | _settings(given, api_base))
@@ -39,7 +32,7 @@ def resolve_judge(given: ModelLike, api_base: str | None = None, **defaults: Any
             raise InputError("A Python function can judge pairs and singles, but not this folder.")
         if idle := set(Judge.model_fields).difference(Model.model_fields, ["family"]) & {*settings}:
             raise InputError(f"A judge of this folder takes no {min(idle)}; see --judge-file.")
-        return BenchJudge.parse({"temperature": 0} | defaults | settings)
+        return Judge.parse({"temperature": 0} | defaults | settings)
 
     return as_jury(given, one) or one(given, {})
 

@@ -12,21 +12,9 @@ from rankjudge.readers.table_files import local_path
 _GUIDED = ("math", "reasoning", "coding")
 _UNGUIDED = ("writing", "roleplay", "extraction", "stem", "humanities")
 # Hashes of the GPT-4 references that FastChat's users report as wrong (its pull request 3158).
-_REPORTED_WRONG = {
-    "104": "d24ed53d",
-    "105": "7ec1b780",
-    "109": "d0bd39d8",
-    "111": "3e777727",
-    "113": "d364e563",
-    "114": "f9adbdad",
-    "120": "d2a170a8",
-    "122": "af4e6877",
-    "124": "5060a8c4",
-    "125": "f9dce17c",
-    "126": "dd464300",
-    "128": "fb788778",
-    "130": "aac8a3b2",
-}
+_REPORTED_WRONG = {"d24ed53d", "7ec1b780", "d0bd39d8", "3e777727", "d364e563", "f9adbdad"}
+_REPORTED_WRONG |= {"d2a170a8", "af4e6877", "5060a8c4", "f9dce17c", "dd464300", "fb788778"}
+_REPORTED_WRONG |= {"aac8a3b2"}
 
 
 def takes_reference(question: BenchQuestion) -> bool:
@@ -59,9 +47,7 @@ def find_references(
     for path in paths:
         found |= {key: turns for key, turns in bench.read_answers(path).items() if turns}
     notes = []
-    if wrong := [
-        q.key for q in questions if digest(found.get(q.key))[:8] == _REPORTED_WRONG.get(q.key)
-    ]:
+    if wrong := [q.key for q in questions if digest(found.get(q.key))[:8] in _REPORTED_WRONG]:
         notes.append(
             f"FastChat's references are reported to be wrong for question {', '.join(wrong)}. "
             "--reference FILE replaces those that FILE has."

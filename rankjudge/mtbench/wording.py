@@ -107,7 +107,7 @@ class BenchWording(Wording):
             schema, stage = object_schema({field: values}), f"{request.stage} again"
             last = await caller.ask(judge, Request([*request.messages, *said], schema, stage=stage))
         try:
-            return replace(reply, text=f"{text}\n{marker(final_object(last.text)[field], field)}")
+            return replace(reply, text=f"{text}\n{marker(final_object(last.text)[field])}")
         except (UnusableReply, KeyError):
             return reply if last.answered else last
 
@@ -141,11 +141,10 @@ class BenchWording(Wording):
         return [Message(role="system", content=system), user] if system else [user]
 
 
-def marker(value: object, field: str) -> str:
-    """A "rating" or a "verdict" as FastChat reads it."""
-    return (
-        f"Rating: [[{value}]]" if field == "rating" else f"[[{'C' if value == 'tie' else value}]]"
-    )
+def marker(value: object) -> str:
+    """A verdict or a rating as FastChat reads it."""
+    is_verdict = str(value).isalpha()
+    return f"[[{'C' if value == 'tie' else value}]]" if is_verdict else f"Rating: [[{value}]]"
 
 
 def spoken(conversation: Conversation, role: str) -> Turns:

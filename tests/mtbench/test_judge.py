@@ -210,7 +210,7 @@ def test_a_cut_judgment_is_a_failure_and_a_higher_limit_asks_only_for_it(bench, 
     server.reply = reply
     for _ in range(2):
         result = judge(model_list="good", max_tokens=50)
-        assert "1 judgment did not fit the judge's limits. Raise --max-tokens" in result.notes[-1]
+        assert "1 judgment did not fit the judge's limits. Raise its max_tokens" in result.notes[-1]
     assert (figures(bench, "failed"), figures(bench, "score")) == ({"good": 1}, {"good": 9})
     judge(model_list="good", max_tokens=500)
     assert (figures(bench, "failed"), len(server.requests)) == ({"good": 0}, 7)

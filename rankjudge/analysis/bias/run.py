@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from pathlib import Path
@@ -16,9 +16,9 @@ from rankjudge.core.errors import InputError, check_count
 from rankjudge.core.records import Item
 from rankjudge.core.text import counted, digest
 from rankjudge.judging.folders import DEFAULT_RUNS, default_folder
-from rankjudge.judging.judges import Judge, Jury
 from rankjudge.judging.kinds.base import Answerer, Judged
 from rankjudge.judging.matches import scored_matches
+from rankjudge.judging.protocols import Pairwise
 from rankjudge.judging.roster import JudgeLike, resolve_judges
 from rankjudge.judging.runner import answerers, judge_items
 from rankjudge.judging.selection import sample_pairs
@@ -28,7 +28,7 @@ from rankjudge.models.running import StageResult, failure_notes, working
 from rankjudge.models.spec import ModelLike, language_model
 from rankjudge.mtbench.ballots import EXPERTS, read_ballots
 from rankjudge.mtbench.folder import Bench
-from rankjudge.mtbench.items import BenchItem, BenchJudging
+from rankjudge.mtbench.items import BenchItem, BenchJudging, unusable_notes
 from rankjudge.mtbench.names import resolve_judge
 from rankjudge.rating.estimates import few_documents
 from rankjudge.readers.sources import open_items
@@ -57,7 +57,6 @@ class _Trial:
     """A judge, and what a source offers to probe it with."""
 
     judge: Answerer
-    name: str
     pairs: Sequence[Item]
     lists: Sequence[tuple[Item, ListedAnswer]]
     self_enhancement: Callable[[Matches], Finding]
@@ -96,6 +95,9 @@ def measure_bias(
         raise InputError("--votes and --reference go with a folder that holds question.jsonl.")
     else:
         trial = _on_items(source, judge, limit, seed, columns)
+    if isinstance(trial.judge.protocol, Pairwise):  # other protocols have no order
+        trial.judge.protocol = Pairwise(both_orders=True)
+    trial.judge.repeats = 1
     writer = language_model(rewriter) if rewriter else None
     models = [*trial.judge.judge.members, *([writer] if writer else [])]
     is_free = all(model.backend == "baseline" for model in models)
@@ -137,20 +139,15 @@ def measure_bias(
             return probe(played)
         return Finding("None of its matches is finished yet." if planned else lacking)
 
-    notes = [*trial.notes, *failure_notes(failures, "call")]
+    notes = [*trial.notes, *failure_notes(failures, "call"), *unusable_notes(judged)]
     if skipped := padded.count(None):
         notes.append(f"Left out: {counted(skipped, 'list')} that the rewriter did not reword.")
-    if cut := sum("truncated" in (row["status"], row["status_swapped"]) for row in rows):
-        notes.append(
-            f"{counted(cut, 'match')} did not fit the judge's limits. Raise its max_tokens, or its "
-            "context length; only these are then asked again."
-        )
     clusters = {row["document_id"] for row in matches.values()}
     notes += filter(None, [None not in clusters and few_documents(len(clusters))])
     pairs, lists = len(trial.pairs), len(trial.lists) - skipped
     no_pairs = "It takes pairs, or two models' answers to one question."
     return BiasResult(
-        trial.name,
+        trial.judge.judge.label,
         found(findings.position, trial.pairs, pairs, no_pairs),
         found(
             findings.verbosity, padded, lists, "No answer has a numbered or bulleted list to pad."
@@ -171,13 +168,11 @@ def _on_items(
     pairs = sorted([item for item in items if item.is_pair][:limit], key=lambda pair: pair.context)
     lists = [(item, found) for item in items if (found := first_list(item.better))][:limit]
     (named,) = resolve_judges([judge], {} if pairs else {"protocol": "pointwise"})
-    (ready,) = answerers([_in_both_orders(named)], taxonomy, pairs)
+    (ready,) = answerers([named], taxonomy, pairs)
     panel = source.matches.table if source and source.matches else None
     own = partial(findings.accuracy_on_own_family, named, panel)
     store, name = default_folder(opened, named.members), source.name if source else "pairs"
-    return _Trial(
-        ready, named.label, pairs, lists, own, name, store, [store] if store else [], notes
-    )
+    return _Trial(ready, pairs, lists, own, name, store, [store] if store else [], notes)
 
 
 def _on_bench(
@@ -192,7 +187,7 @@ def _on_bench(
     """The requests are those of `mtbench judge --mode pairwise-all`."""
     if reference == "self":
         raise InputError("--reference self goes with `mtbench judge`.")
-    judge = resolve_judge(given, both_orders=True)
+    judge = resolve_judge(given)
     judging = BenchJudging(bench, judge, bench.questions, reference)
     singles, pairs = (
         _spread(judging.items(list(combinations(bench.models(), size))), seed) for size in (1, 2)
@@ -212,7 +207,6 @@ def _on_bench(
     )
     return _Trial(
         judging.answerer,
-        judge.label,
         pairs,
         lists,
         own,
@@ -221,15 +215,6 @@ def _on_bench(
         judging.stores(),
         judging.notes,
     )
-
-
-def _in_both_orders(judge: Judge | Jury) -> Judge | Jury:
-    def asked(one: Judge) -> Judge:
-        return one.model_copy(update={"both_orders": True, "name": one.label, "repeats": None})
-
-    if isinstance(judge, Jury):
-        return replace(judge, members=tuple(map(asked, judge.members)))
-    return asked(judge)
 
 
 def _spread(items: Sequence[BenchItem], seed: int) -> list[BenchItem]:
