@@ -14,7 +14,7 @@ from rankjudge.core.text import name_key
 from rankjudge.judging.prompt import Prompt
 from rankjudge.judging.roster import read_roster, resolve_judges
 from rankjudge.mtbench.folder import read_questions
-from rankjudge.mtbench.votes import open_table, read_votes
+from rankjudge.mtbench.votes import VoteTable
 from rankjudge.readers.documents import read_documents
 from rankjudge.readers.files import read_yaml
 from rankjudge.readers.logs import read_logs
@@ -90,7 +90,7 @@ REFUSED = {
         "list of messages",
     ),
     "side or model": (
-        lambda path: read_votes(open_table(path)),
+        lambda path: VoteTable(path).battles,
         "model_a,model_b,winner\nA,B,A\nB,A,A\n",
         "line 3: winner 'A' may be a side or a model",
     ),

@@ -79,7 +79,7 @@ def answer(
     if bool(model) == bool(model_path):
         raise InputError("Give either --model or --model-path.")
     given = options.model_argument(model or f"local:{model_path}")
-    result = mtbench.answer(**_keywords(context, "model_path") | {"model": given})
+    result = mtbench.answer(**_keywords(context, "model", "model_path"), model=given)
     _finish(result, "answers", dry_run, as_json)
 
 
@@ -117,7 +117,7 @@ def judge(
     from rankjudge import mtbench
 
     given = judge_model and options.model_argument(judge_model)
-    result = mtbench.judge(**_keywords(context) | {"judge_model": given})
+    result = mtbench.judge(**_keywords(context, "judge_model"), judge_model=given)
     _finish(result, "judgments", dry_run, as_json)
 
 

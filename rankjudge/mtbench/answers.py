@@ -121,7 +121,7 @@ def answer(
         def has_answered(text: str) -> bool:
             for question in bench.questions:
                 messages = [*_opening(text), Message(role="user", content=question.turns[0])]
-                if caller.stored(models[_temperature(question)], Request(messages, keep_cut=True)):
+                if caller.peek(models[_temperature(question)], Request(messages, keep_cut=True)):
                     return True
             return False
 

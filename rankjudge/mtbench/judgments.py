@@ -81,6 +81,7 @@ def judge(
     file = RowFile(output_file or bench.path / "model_judgment" / f"{name}_{kind}.jsonl", _key, has)
     caller = Caller(
         file.store(name),
+        borrow=judging.stores(file.path.parent),
         concurrency=concurrency,
         max_cost=max_cost,
         dry_run=dry_run,

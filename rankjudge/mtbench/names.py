@@ -15,7 +15,7 @@ _MAKERS = {"claude": "anthropic", "gemini": "gemini"}  # by how a bare name star
 
 
 def resolve_model(given: ModelLike, api_base: str | None = None, **defaults: Any) -> Model:
-    """A bare name is a model at `api_base`, or else at its maker. `defaults` fill unset settings."""
+    """A bare name is a model at `api_base`, or at its maker. `defaults` fill unset settings."""
     return language_model(defaults | _settings(given, api_base))
 
 

@@ -151,6 +151,14 @@ def test_a_judge_gains_no_consistency_from_cut_replies(bench, server):
     assert (result.complete, "max_tokens" in result.notes[-1]) == (True, True)
 
 
+def test_a_judge_whose_first_replies_cannot_be_read_is_stopped(server, tmp_path):
+    server.reply = lambda body: "Meh."
+    (tmp_path / "own.jinja").write_text("{{ conversation_a }} or {{ conversation_b }}?")
+    result = measure_bias(make_pairs(30), {"model": server.model(), "prompt": "own.jinja"})
+    assert (result.complete, len(server.requests)) == (False, 20)
+    assert any("Meh." in note for note in result.notes)
+
+
 def test_a_judge_of_single_conversations_is_probed_with_padding():
     logs = [{"id": n, "messages": conversation([f"Q{n}"], ["- One\n- Two"])} for n in range(20)]
     result = measure_bias(logs, lambda item: len(item["transcript"]) / 1000)

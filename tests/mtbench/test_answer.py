@@ -37,6 +37,7 @@ def test_fastchats_command_line(cli, tmp_path, server):
 def test_names(monkeypatch):
     monkeypatch.delenv("OPENAI_API_BASE", raising=False)
     assert resolve_model("gpt-4").model == "openai:gpt-4"
+    assert resolve_model("claude-x").model == "anthropic:claude-x"
     assert file_name(resolve_model("batch:../org/model")) == "org_model"
     for wrong in ("opnai:gpt-4", "baseline:first"):
         with pytest.raises(InputError):
@@ -125,6 +126,22 @@ def test_thinking_up_to_the_limit_is_an_empty_answer_not_a_skipped_question(benc
     server.reply = lambda body: completion(text, "length")
     result = mtbench.answer(bench, model=server.model(), question_begin=2)
     assert (result.complete, read_rows(result.file)[0]["choices"][0]["turns"]) == (True, [""])
+
+
+def test_a_local_model_is_loaded_in_the_given_dtype(bench, tmp_path, monkeypatch):
+    from rankjudge.models.local import engine
+    from tests.support.tiny_models import save_tiny_model
+
+    class Watched(engine.Engine):
+        def __init__(self, model, *rest):
+            loaded.append(str(model.dtype))
+            super().__init__(model, *rest)
+
+    loaded, model = [], f"local:{save_tiny_model(tmp_path / 'tiny')}"
+    monkeypatch.setattr(engine, "Engine", Watched)
+    for dtype in ("float32", "bfloat16"):
+        assert mtbench.answer(bench, model=model, dtype=dtype, max_tokens=2, question_begin=2).rows
+    assert loaded == ["torch.float32", "torch.bfloat16"]
 
 
 def test_a_revision_names_other_weights(bench, server):

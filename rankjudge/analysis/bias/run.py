@@ -16,15 +16,15 @@ from rankjudge.core.errors import InputError, check_count
 from rankjudge.core.records import Item
 from rankjudge.core.text import counted, digest
 from rankjudge.judging.folders import DEFAULT_RUNS, default_folder
-from rankjudge.judging.kinds.base import Answerer, Judged
+from rankjudge.judging.kinds.base import Answerer
 from rankjudge.judging.matches import scored_matches
 from rankjudge.judging.protocols import Pairwise
 from rankjudge.judging.roster import JudgeLike, resolve_judges
-from rankjudge.judging.runner import answerers, judge_items
+from rankjudge.judging.runner import Outcome, answerers, judge_items
 from rankjudge.judging.selection import sample_pairs
 from rankjudge.models.blocking import run_blocking
 from rankjudge.models.caller import Caller
-from rankjudge.models.running import StageResult, failure_notes, working
+from rankjudge.models.running import Outcomes, StageResult, failure_notes, working
 from rankjudge.models.spec import ModelLike, language_model
 from rankjudge.mtbench.ballots import EXPERTS, read_ballots
 from rankjudge.mtbench.folder import Bench
@@ -32,6 +32,8 @@ from rankjudge.mtbench.items import BenchItem, BenchJudging, unusable_notes
 from rankjudge.mtbench.names import resolve_judge
 from rankjudge.rating.estimates import few_documents
 from rankjudge.readers.sources import open_items
+
+_Probe = Callable[[Matches], Finding]
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class _Trial:
     judge: Answerer
     pairs: Sequence[Item]
     lists: Sequence[tuple[Item, ListedAnswer]]
-    self_enhancement: Callable[[Matches], Finding]
+    self_enhancement: _Probe
     source_name: str
     store: Path | None  # where judging this source keeps its replies
     other_stores: list[Path]
@@ -106,6 +108,7 @@ def measure_bias(
         raise InputError(f"{folder} is a file; --out takes a folder.")
     caller = Caller(
         folder,
+        borrow=trial.other_stores,
         concurrency=concurrency,
         max_cost=max_cost,
         dry_run=dry_run,
@@ -113,45 +116,43 @@ def measure_bias(
     caller.check(models)
     padder = Padder(caller, writer, dry_run)
 
-    async def run() -> tuple[Judged, list[Item | None], list[str]]:
-        jobs = len(trial.pairs) + 2 * len(trial.lists)
-        async with working(caller, "Probing", jobs, progress) as work:
-            padded = await work.each(trial.lists, lambda one: padder.pair(*one), models)
-            items = [*trial.pairs, *filter(None, padded.done)]
-            return (
-                (await judge_items(work, trial.judge, items)).judged,
-                padded.done,
-                padded.failures,
-            )
+    async def run() -> tuple[Outcomes[Item | None], Outcome]:
+        async with working(
+            caller, "Probing", len(trial.pairs) + 2 * len(trial.lists), progress
+        ) as work:
+            padding = await work.each(trial.lists, lambda one: padder.pair(*one), models)
+            items = [*trial.pairs, *filter(None, padding.done)]
+            return padding, await judge_items(work, trial.judge, items, keep_going=False)
 
-    judged, padded, failures = run_blocking(run())
+    padding, outcome = run_blocking(run())
+    padded, failures, judged = padding.done, padding.failures, outcome.judged
     rows = scored_matches(trial.judge, judged).drop_columns(["reply", "reply_swapped"]).to_pylist()
     failures += [row["error"] for row in rows if row["status"] == "error"]
     matches = {row["pair_id"]: row for row in rows if row["status"] != "error"}
 
-    def found(
-        probe: Callable[[Matches], Finding],
-        items: Sequence[Item | None],
-        planned: int,
-        lacking: str,
-    ) -> Finding:
+    def found(probe: _Probe, items: Sequence[Item | None], planned: int, lacking: str) -> Finding:
         if played := [matches[item.item_id] for item in items if item and item.item_id in matches]:
             return probe(played)
         return Finding("None of its matches is finished yet." if planned else lacking)
 
     notes = [*trial.notes, *failure_notes(failures, "call"), *unusable_notes(judged)]
+    if unread := outcome.unreadable:
+        notes.append(
+            f"Stopped, as most of the first replies cannot be read ({unread.error}). Give the "
+            f"judge `answers` or a `pattern`. One was: {unread.reply!r:.300}"
+        )
     if skipped := padded.count(None):
         notes.append(f"Left out: {counted(skipped, 'list')} that the rewriter did not reword.")
     clusters = {row["document_id"] for row in matches.values()}
-    notes += filter(None, [None not in clusters and few_documents(len(clusters))])
+    if None not in clusters and (caution := few_documents(len(clusters))):
+        notes.append(caution)
     pairs, lists = len(trial.pairs), len(trial.lists) - skipped
+    no_lists = "No answer has a numbered or bulleted list to pad."
     no_pairs = "It takes pairs, or two models' answers to one question."
     return BiasResult(
         trial.judge.judge.label,
         found(findings.position, trial.pairs, pairs, no_pairs),
-        found(
-            findings.verbosity, padded, lists, "No answer has a numbered or bulleted list to pad."
-        ),
+        found(findings.verbosity, padded, lists, no_lists),
         found(trial.self_enhancement, trial.pairs, pairs, no_pairs),
         folder,
         unfinished=pairs + lists - len(matches),
@@ -201,20 +202,9 @@ def _on_bench(
         ballots, notes = read_ballots(files, EXPERTS, columns if votes else None)
         judging.notes += notes
     own = partial(findings.favour_to_own_family, judge, {p.item_id: p for p in pairs}, ballots)
-    store, name = (
-        bench.path / "model_judgment" / "replies" / judging.name,
-        bench.path.resolve().name,
-    )
-    return _Trial(
-        judging.answerer,
-        pairs,
-        lists,
-        own,
-        name,
-        store,
-        judging.stores(),
-        judging.notes,
-    )
+    store = bench.path / "model_judgment" / "replies" / judging.name
+    name = bench.path.resolve().name
+    return _Trial(judging.answerer, pairs, lists, own, name, store, judging.stores(), judging.notes)
 
 
 def _spread(items: Sequence[BenchItem], seed: int) -> list[BenchItem]:

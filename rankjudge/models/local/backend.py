@@ -23,7 +23,7 @@ class LocalBackend:
         self._model = model
         self._loaded = loaded
         # A model in memory may have been trained since it was last wrapped, so it shares nothing.
-        key = object() if loaded else (model.backend, local_identity(model))
+        key = object() if loaded else (model.backend, local_identity(model), model.dtype)
         self._weights = Weights(key, self._load)
         self._jobs: set[Job] = set()
         self._open = False
@@ -57,7 +57,12 @@ class LocalBackend:
             from rankjudge.models.local.engine import Engine
             from rankjudge.models.local.loading import load_model
 
-            return Engine(*(self._loaded or load_model(self._model.model_id)))
+            return Engine(*(self._loaded or load_model(self._model.model_id, dtype=self._dtype())))
+
+    def _dtype(self) -> Any:
+        import torch
+
+        return self._model.dtype and getattr(torch, self._model.dtype)
 
 
 class RewardBackend(LocalBackend):
@@ -68,4 +73,4 @@ class RewardBackend(LocalBackend):
             from rankjudge.models.local.loading import load_reward_model
             from rankjudge.models.local.scoring import Scorer
 
-            return Scorer(*load_reward_model(self._model.model_id))
+            return Scorer(*load_reward_model(self._model.model_id, self._dtype()))

@@ -51,13 +51,13 @@ def load_model(
         return (with_adapter(model, model_id) if base else model).eval(), tokenizer
 
 
-def load_reward_model(model_id: str) -> tuple[Any, Any]:
+def load_reward_model(model_id: str, dtype: torch.dtype | None = None) -> tuple[Any, Any]:
     """A sequence-classification model with one output, in eval mode, and its tokenizer."""
     device = best_device()
     with _loading(model_id, "reward"):
         tokenizer = _tokenizer(model_id)
         # bf16 would round close scores into ties, so it is kept for where memory is short.
-        dtype = torch.float32 if device.type == "cpu" else best_dtype(device)
+        dtype = dtype or (torch.float32 if device.type == "cpu" else best_dtype(device))
         model = _load_weights(model_id, device, dtype, "reward")
     if model.config.num_labels != 1:
         raise InputError(
