@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rankjudge.judging.jury_search import best_jury as best_jury
     from rankjudge.judging.run import judge as judge
     from rankjudge.leaderboard import rate as rate
+    from rankjudge.leaderboard.gate import compare as compare
     from rankjudge.metric.prompts import judge_messages as judge_messages
     from rankjudge.metric.scoring import score as score
     from rankjudge.models.spec import Model as Model
@@ -36,6 +37,7 @@ _EXPORTS = {
     "Model": "rankjudge.models.spec",
     "best_jury": "rankjudge.judging.jury_search",
     "build": "rankjudge.generation.run",
+    "compare": "rankjudge.leaderboard.gate",
     "discover": "rankjudge.generation.discovery.run",
     "judge": "rankjudge.judging.run",
     "make_release": "rankjudge.release.make",

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from rankjudge.analysis.findings import dollars
+from rankjudge.analysis.study import Study
 from rankjudge.leaderboard import Standing
+from rankjudge.leaderboard.standings import ABOUT_ELO, REASONS
 
 _PERCENT = "{:.1%}".format
 
@@ -21,7 +23,12 @@ def _coverage(share: float) -> str:
 
 _COLUMNS = {
     "accuracy": _Column("Accuracy", "right under the criterion, over all scored pairs"),
+    "miss_rate": _Column("Misses", "flawed conversations passed"),
+    "false_alarm_rate": _Column("False alarms", "sound conversations flagged"),
     "balanced_accuracy": _Column("Balanced", "the mean over sound and flawed conversations"),
+    "auc": _Column("AUC", "a sound conversation outscores a flawed one", "{:.2f}".format),
+    "threshold": _Column("Threshold", "the score that passes", "{:.4g}".format),
+    "flip_rate": _Column("Flips", "two repeats disagree"),
     "twin_accuracy": _Column("Both twins", "twins on which it got both right"),
     "verdict_accuracy": _Column("Verdict", "chose the better conversation, or pass or fail"),
     "round_accuracy": _Column("Round", "found the flawed round"),
@@ -34,21 +41,47 @@ _COLUMNS = {
 }
 
 
-def board(everyone: Sequence[Standing], shown: Iterable[Standing] | None = None) -> dict[str, Any]:
+def board(study: Study, shown: Iterable[Standing] | None = None) -> dict[str, Any]:
     """The rows that are shown. The columns and the intervals' scale are those of everyone."""
+    everyone, singles = study.board, study.results.only_singles
     columns = {name: column for name, column in _COLUMNS.items() if _tells(name, everyone)}
-    ends = [r.elo + side * (r.ci95 or 0) for r in everyone if r.elo is not None for side in (-1, 1)]
+    heading, bars = "Elo", {}
+    if singles:  # Elo rewards whatever answer the commoner label has
+        name = "accuracy" if study.results.passes is None else "balanced_accuracy"
+        heading = columns.pop(name, _COLUMNS[name]).heading
+        bars = {
+            row.judge: (_PERCENT(merit(row)[0]), "", *merit(row)) for row in everyone if row.scored
+        }
+    else:
+        for row in everyone:
+            if (elo := row.elo) is not None:
+                reach = row.ci95 or 0
+                bars[row.judge] = (f"{elo:.0f}", f"±{reach:.0f}", elo, elo - reach, elo + reach)
+    ends = [end for bar in bars.values() for end in bar[3:]]
 
     def cells(row: Standing) -> list[str]:
         figures = ((column, getattr(row, name)) for name, column in columns.items())
         return ["" if figure is None else column.spell(figure) for column, figure in figures]
 
+    def reason(row: Standing) -> str:
+        return " ".join(REASONS[flag] for flag in row.flags if not (singles and flag in ABOUT_ELO))
+
     return {
+        "heading": heading,
         "columns": list(columns.values()),
-        "rows": [(row, cells(row)) for row in (everyone if shown is None else shown)],
+        "rows": [(row, cells(row), reason(row)) for row in (everyone if shown is None else shown)],
+        "bars": bars,
         "low": min(ends, default=0),
         "span": max(ends, default=0) - min(ends, default=0) or 1,
     }
+
+
+def merit(row: Standing) -> tuple[float, float, float]:
+    """What a scored judge is ranked by on singles, and the ends of its interval."""
+    value, interval = row.balanced_accuracy, row.balanced_accuracy_interval
+    if value is None:
+        value, interval = row.accuracy or 0, row.accuracy_interval
+    return value, *(interval or (value, value))
 
 
 def _tells(name: str, rows: Sequence[Standing]) -> bool:

@@ -17,6 +17,8 @@ def leader(study: Study, rows: list[Row]) -> str:
     if len({row["group"] for row in rows}) > 1:
         return "No rated pair links some of these judges, so Elo compares them only inside a group."
     best = study.here.contenders.best
+    if study.here[best].gives_one_answer:
+        return "No judge leads: each gives nearly every conversation the same answer."
     rank = next((row["rank"] for row in rows if row["judge"] == best), 1)
     level = sum(row["near_best"] and row["judge"] != best for row in rows)
     lower = "significantly lower"

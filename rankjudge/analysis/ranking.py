@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from rankjudge.analysis.board import merit
 from rankjudge.analysis.study import Study, Unavailable, table_of
 
 NO_ELO = "No judge has an Elo: that takes two judges whose results differ on some pair."
@@ -15,7 +16,7 @@ NO_ELO = "No judge has an Elo: that takes two judges whose results differ on som
 def leaderboard(study: Study) -> pa.Table:
     """Every judge, best first, with the fields of `Standing` that hold one value."""
     rows = [
-        {name: value for name, value in vars(row).items() if name != "accuracy_interval"}
+        {name: value for name, value in vars(row).items() if not name.endswith("_interval")}
         | {"flags": ", ".join(row.flags) or None}
         for row in study.board
     ]
@@ -28,6 +29,10 @@ def elo(study: Study) -> pa.Table:
     near = study.here.contenders.not_lower
     names = ("judge", "rank", "group", "elo", "ci95", "accuracy", "failed")
     rows = [{n: getattr(row, n) for n in names} | {"near_best": row.judge in near} for row in rated]
+    if study.results.only_singles:  # they are not ranked by Elo
+        figure = "Accuracy" if study.results.passes is None else "Balanced accuracy"
+        for row, standing in zip(rows, rated, strict=True):
+            row.update(zip(("rate", "low", "high"), merit(standing), strict=True), figure=figure)
     return table_of(rows, NO_ELO)
 
 
@@ -35,6 +40,7 @@ def elo_by_domain(study: Study) -> pa.Table:
     """`lead` is Elo over the mean of the judges on the same scale: its domain's, and group's."""
     if len(study.results.domains) == 1:
         raise Unavailable("The matches have one domain.")
+    _refuse_singles(study)
     rows: list[dict[str, Any]] = []
     for domain, board in study.ratings.domains.items():
         for group, members in groupby(board, lambda row: row.group):
@@ -94,11 +100,13 @@ def best_value(study: Study) -> pa.Table:
 
 def _front(study: Study, price: str) -> pa.Table:
     """Failed calls count as wrong, and a judge that was asked few pairs must prove itself."""
+    _refuse_singles(study)
     field = study.here.contenders
     rivals = [
         row
         for row in study.board
         if row.group and row.group == study.board[0].group and getattr(row, price) is not None
+        if not row.gives_one_answer
     ]
     rows, record = [], (-math.inf, 0.0)
     for row in sorted(rivals, key=lambda row: (getattr(row, price), row.rank)):
@@ -110,3 +118,8 @@ def _front(study: Study, price: str) -> pa.Table:
             | {"on_front": proven and point == record, "near_best": row.judge in field.not_lower}
         )
     return table_of(rows, f"No judge has both an Elo and a {price}.")
+
+
+def _refuse_singles(study: Study) -> None:
+    if study.results.only_singles:
+        raise Unavailable("On singles, Elo rewards whatever answer the commoner label has.")

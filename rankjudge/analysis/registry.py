@@ -7,7 +7,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from rankjudge.analysis import benchmark, biases, charts, failures, findings, ranking, stability
+from rankjudge.analysis import (
+    benchmark,
+    biases,
+    charts,
+    failures,
+    findings,
+    gates,
+    ranking,
+    stability,
+)
 from rankjudge.analysis.study import Study, Unavailable
 from rankjudge.analysis.style import Figure, Row
 from rankjudge.leaderboard.comparisons import MARGIN
@@ -66,10 +75,10 @@ _ALL = (
     Analysis(
         "elo",
         "Ranking",
-        "Elo",
+        "Judges in order",
         "Bars are 95% intervals; colour is a paired test against the best, at 5% over the board.",
         ranking.elo,
-        charts.elo,
+        lambda rows: gates.rates_chart(rows) if "rate" in rows[0] else charts.elo(rows),
         findings.leader,
     ),
     Analysis(
@@ -79,6 +88,64 @@ _ALL = (
         "Each domain has its own scale, so read down a column: blue is above its average judge.",
         ranking.elo_by_domain,
         charts.elo_by_domain,
+    ),
+    Analysis(
+        "error_rates",
+        "Errors",
+        "Misses and false alarms",
+        "Flawed conversations passed and sound ones flagged, with 95% intervals. An unreadable "
+        "reply counts as one or the other.",
+        gates.error_rates,
+        gates.rates_chart,
+        gates.best_gate,
+    ),
+    Analysis(
+        "error_curve",
+        "Errors",
+        "Choosing a threshold",
+        "Misses against false alarms as the threshold moves; the dotted line is chance.",
+        gates.error_curve,
+        gates.curve_chart,
+        gates.thresholds,
+    ),
+    *(
+        Analysis(
+            f"misses_by_{key}",
+            "Errors",
+            f"Misses by {name}",
+            f"The percentage of flawed conversations that a judge passed, by {meaning}.",
+            partial(gates.misses_by, by=key),
+            gates.misses_chart,
+        )
+        for key, name, meaning in (
+            ("type", "failure type", "their type"),
+            ("position", "how late the flaw comes", "the third of the rounds that holds the flaw"),
+        )
+    ),
+    Analysis(
+        "flag_rates",
+        "Errors",
+        "Items with no label",
+        "What each judge says of them, with 95% intervals.",
+        gates.flag_rates,
+        gates.rates_chart,
+        gates.true_rate,
+    ),
+    Analysis(
+        "agreement",
+        "Errors",
+        "Agreement with no label",
+        "The percentage of the unlabelled items on which two judges give the same answer.",
+        gates.agreement,
+        gates.agreement_chart,
+    ),
+    Analysis(
+        "mistakes",
+        "Errors",
+        "Missed and falsely flagged conversations",
+        "The surest mistakes come first. Open one for the judge's reasoning and the conversation.",
+        gates.mistakes,
+        None,
     ),
     Analysis(
         "best_value",

@@ -40,7 +40,7 @@ def write_report(
         .render(
             title=title,
             study=study,
-            board=board(study.board),
+            board=board(study),
             sections=dict.fromkeys(analysis.section for analysis in ANALYSES.values()),
             exhibits=exhibits,
             by_judge=list(by_judge),

@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rankjudge.core.errors import InputError
+from rankjudge.core.parts import Part
 from rankjudge.core.records import Criterion
 from rankjudge.generation.cascade import merged_verification
 from rankjudge.leaderboard import Ratings, Standing, rate
@@ -56,7 +57,7 @@ class Study:
         ratings: Ratings | None = self._shared.get(key)
         if ratings is None or ratings.labels != self.labels:
             ratings = rate(
-                self.results.matches,
+                self.results,
                 method=self.method,
                 trim=self.trim,
                 criterion=self.criterion,
@@ -104,8 +105,7 @@ class Study:
     @property
     def clusters(self) -> Indices:
         """A number for each pair, shared by those that are not independent."""
-        clusters = self.results.clusters
-        return (np.arange(len(self.results.pair_ids)) if clusters is None else clusters)[self.rows]
+        return self.results.independent[self.rows]
 
     def refit(self, pairs: Flags) -> Fit:
         """The fit to some of this domain's pairs."""
@@ -170,6 +170,7 @@ def open_study(
     criterion: Criterion | None = None,
     labels: Any = None,
     columns: Mapping[str, str] | None = None,
+    part: Part | None = None,
 ) -> Study:
     """A study of anything that `rate` accepts, with its sources' verification and audit labels."""
     found, sources = read_with_sources(matches, columns)
@@ -178,7 +179,9 @@ def open_study(
         checks = [merged_verification(checks, lambda _: "")]
     audited, notes = chosen_labels(labels, found.labels, found.pairs.names)
     found = replace(found, notes=(*found.notes, *notes))
-    return Study(Results(found), next(iter(checks), None), audited, method, trim, criterion)
+    return Study(
+        Results.of(found, part), next(iter(checks), None), audited, method, trim, criterion
+    )
 
 
 def table_of(rows: list[dict[str, Any]], otherwise: str) -> pa.Table:

@@ -9,6 +9,7 @@ from rankjudge.cli import (
     audit,
     bias,
     build,
+    compare,
     discover,
     judge,
     jury,
@@ -35,6 +36,7 @@ app.command()(build.build)
 app.command()(discover.discover)
 app.command()(judge.judge)
 app.command()(rank.rank)
+app.command()(compare.compare)
 app.command()(report.report)
 app.command()(audit.audit)
 app.command()(bias.bias)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from rankjudge.cli import output
+from rankjudge.cli import error_rates, output
 from rankjudge.core.text import counted
 
 if TYPE_CHECKING:
@@ -13,13 +13,26 @@ if TYPE_CHECKING:
 
 def print_board(ratings: "Ratings", highlight: Collection[str] = ()) -> None:
     """The leaderboard and what is needed to read it. Judges in `highlight` get an arrow."""
-    balanced = any(row.balanced_accuracy is not None for row in ratings.judges)
+    if any(row.scored for row in ratings.judges) or not ratings.unlabelled:
+        _print_ranking(ratings, highlight)
+    error_rates.print_error_rates(ratings)
+    error_rates.print_unlabelled(ratings)
+    output.note(*ratings.notes)
+
+
+def _print_ranking(ratings: "Ratings", highlight: Collection[str]) -> None:
+    singles, balanced = ratings.results.only_singles, ratings.results.passes is not None
     title = f"Judges by {ratings.criterion} correctness ({ratings.method} Elo)"
-    if balanced:
-        title = f"Judges by balanced accuracy ({ratings.criterion} correctness)"
+    if singles:
+        title = f"Judges by {'balanced ' * balanced}accuracy"
+        title += "" if ratings.criterion == "verdict" else f" ({ratings.criterion} correctness)"
     if all(row.judge in highlight for row in ratings.judges):
         highlight = ()
-    _print_standings(title, ratings.judges, ratings.neighbours, highlight)
+    _print_standings(title, ratings.judges, ratings.neighbours, highlight, singles)
+    if singles:
+        if ratings.neighbours:
+            output.say("'Beats next' is a paired test against the row below, at 5% over the board.")
+        return
     counts = ratings.curation
     left_out = [
         f"{counts[fate]:,} {fate.replace('_', ' ')}"
@@ -30,9 +43,7 @@ def print_board(ratings: "Ratings", highlight: Collection[str] = ()) -> None:
     if not any("alone" in row.flags for row in ratings.judges):
         pairs = counted(counts["pairs"], "pair")
         output.say(f"Elo rests on {counts['kept']:,} of {pairs}{detail}.")
-    if not balanced and any(
-        _against_accuracy(ratings, comparison) for comparison in ratings.neighbours
-    ):
+    if any(_against_accuracy(ratings, comparison) for comparison in ratings.neighbours):
         output.say("Accuracy counts every scored pair, so its order can differ from Elo's.")
     if ratings.neighbours:
         unit = "" if ratings.results.clusters is None else ", clustered by document"
@@ -40,13 +51,12 @@ def print_board(ratings: "Ratings", highlight: Collection[str] = ()) -> None:
             f"± is a 95% interval{unit}. 'Beats next' is a paired test against the row below, on "
             "all pairs that both were asked, at 5% over the whole board."
         )
-    output.note(*ratings.notes)
 
 
 def print_domains(ratings: "Ratings") -> None:
     for name, rows in ratings.domains.items():
         output.say("")
-        _print_standings(f"Domain: {name}", rows)
+        _print_standings(f"Domain: {name}", rows, singles=ratings.results.only_singles)
 
 
 def print_eip(ratings: "Ratings") -> None:
@@ -68,7 +78,9 @@ def _print_standings(
     rows: Sequence["Standing"],
     neighbours: Sequence["Comparison"] = (),
     highlight: Collection[str] = (),
+    singles: bool = False,
 ) -> None:
+    """On singles Elo is left out: it rewards whatever answer the commoner label has."""
     tests = {comparison.judge: _describe(comparison) for comparison in neighbours}
     columns: dict[str, Callable[[Standing], str]] = {
         "#": lambda row: f"{'→ ' if row.judge in highlight else ''}{row.rank or '-'}",
@@ -78,6 +90,7 @@ def _print_standings(
         "Accuracy": lambda row: "-" if row.accuracy is None else f"{row.accuracy:.1%}",
         "Balanced": lambda row: _percent(row.balanced_accuracy),
         "Both twins": lambda row: _percent(row.twin_accuracy),
+        "Flips": lambda row: _percent(row.flip_rate),
         "Scored": lambda row: f"{row.scored:,}",
         "Coverage": lambda row: f"{min(row.coverage, 0.999):.1%}" if row.coverage < 1 else "",
         "Invalid": lambda row: f"{row.invalid:,}" if row.invalid else "",
@@ -86,6 +99,7 @@ def _print_standings(
         "Score gap": lambda row: "" if row.score_gap is None else f"{row.score_gap:+.2f}",
         "Cost": lambda row: f"${row.cost_usd:,.4f}" if row.cost_usd else "",
     }
+    del columns["Elo" if singles else "Balanced"]
     shown = {name: cell for name, cell in columns.items() if any(map(cell, rows))}
     several = any("disconnected" in row.flags for row in rows)
     for group, members in groupby(rows, lambda row: row.group if several else None):
@@ -93,10 +107,11 @@ def _print_standings(
         cells = [[cell(row) for cell in shown.values()] for row in members]
         output.print_table(heading, list(shown), cells, left=(1,))
 
-    from rankjudge.leaderboard.standings import REASONS
+    from rankjudge.leaderboard.standings import ABOUT_ELO, REASONS
 
     for flag, reason in REASONS.items():
-        if judges := [row.judge for row in rows if flag in row.flags]:
+        judges = [row.judge for row in rows if flag in row.flags]
+        if judges and not (singles and flag in ABOUT_ELO):
             output.say(f"{', '.join(judges)}: {reason}")
 
 
@@ -106,7 +121,7 @@ def _percent(share: float | None) -> str:
 
 def _against_accuracy(ratings: "Ratings", comparison: "Comparison") -> bool:
     upper, lower = ratings[comparison.judge], ratings[comparison.other]
-    if upper.failed or lower.failed:
+    if upper.failed or lower.failed or lower.gives_one_answer:
         return False
     lead = (upper.accuracy or 0) - (lower.accuracy or 0)
     return lead != 0 if upper.rank == lower.rank else lead <= 0

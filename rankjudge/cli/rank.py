@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rankjudge.cli import board, options, output, startup
+from rankjudge.cli import board, error_rates, options, output, startup
 
 
 def rank(
@@ -15,10 +15,12 @@ def rank(
     labels: options.Labels = None,
     domains: Annotated[bool, typer.Option("--domains", help="Add a table per domain.")] = False,
     eip: Annotated[bool, typer.Option("--eip", help="Add the EIP cross-check.")] = False,
+    part: options.Part = None,
+    mistakes: options.Mistakes = False,
     column: options.Columns = None,
     as_json: output.JsonFlag = False,
 ) -> None:
-    """Rank judges by Bradley-Terry Elo, with 95% intervals."""
+    """Rank judges by Bradley-Terry Elo, or on singles by their error rates."""
     startup.for_analysis()
     from rankjudge.leaderboard import rate
 
@@ -28,13 +30,17 @@ def rank(
         trim=trim,
         criterion=criterion,
         labels=labels,
+        part=part,
         columns=options.column_names(column),
     )
+    wrong = error_rates.mistakes_in(ratings) if mistakes else {}
     if as_json:
-        output.print_json(ratings.to_dict())
+        output.print_json(ratings.to_dict() | wrong)
         return
     board.print_board(ratings)
     if domains:
         board.print_domains(ratings)
     if eip:
         board.print_eip(ratings)
+    if wrong:
+        error_rates.print_mistakes(**wrong)

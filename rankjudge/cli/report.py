@@ -16,6 +16,7 @@ def report(
     trim: options.Trim = None,
     criterion: options.Criterion = None,
     labels: options.Labels = None,
+    part: options.Part = None,
     column: options.Columns = None,
     as_json: output.JsonFlag = False,
 ) -> None:
@@ -30,6 +31,7 @@ def report(
         trim=trim,
         criterion=criterion,
         labels=labels,
+        part=part,
         columns=options.column_names(column),
     )
     absent = write_report(study, out, title=title)

@@ -1,5 +1,6 @@
 """New matches on one leaderboard with the judges that their source already has."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -7,29 +8,38 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rankjudge.core.columns import with_column
-from rankjudge.core.records import CREDIT_COLUMNS, DIAGNOSIS
+from rankjudge.core.records import CREDIT_COLUMNS, DIAGNOSIS, Item
 from rankjudge.leaderboard import Ratings, place, rate
 from rankjudge.readers.cells import coded
+from rankjudge.readers.matches import read_matches
+from rankjudge.readers.matchset import MatchSet
 from rankjudge.readers.sources import Source
 
 _RESULT = ["pair_id", "status", *DIAGNOSIS, "correct"]
 
 
-def among_panel(matches: pa.Table, source: Source | None, same_items: bool = False) -> Ratings:
+def among_panel(
+    matches: pa.Table, source: Source | None, same_items: bool = False, items: Sequence[Item] = ()
+) -> Ratings:
     """A namesake on the panel is the same judge if its results are; else it is marked (panel).
 
     With `same_items`, the panel's matches on other items stay out.
     """
+
+    def with_items(table: pa.Table) -> MatchSet:
+        return replace(read_matches(table), items=lambda: {item.item_id: item for item in items})
+
     answered = matches.filter(pc.field("correct_verdict").is_valid())
-    verdicts: dict[str, Any] = {"criterion": "verdict"} if answered["correct"].null_count else {}
+    undiagnosed = answered["correct"].null_count or not answered.num_rows
+    verdicts: dict[str, Any] = {"criterion": "verdict"} if undiagnosed else {}
     if source is None or source.matches is None:
-        return rate(matches, **verdicts)
+        return rate(with_items(matches))
     panel, rating = source.matches.table, source.matches.rating | verdicts
     if same_items:
         panel = panel.filter(pc.is_in(panel["pair_id"], matches["pair_id"].unique()))
     if not pc.count(panel[CREDIT_COLUMNS[rating.get("criterion", "joint")]]).as_py():
         if verdicts or not pc.count(panel["correct_verdict"]).as_py():
-            alone = rate(matches, **verdicts)
+            alone = rate(with_items(matches))
             note = "The panel is not shown: it has no score that compares with these."
             return replace(alone, notes=(*alone.notes, note))
         rating["criterion"] = "verdict"
@@ -44,7 +54,7 @@ def among_panel(matches: pa.Table, source: Source | None, same_items: bool = Fal
     )
     if not matches.num_rows:
         return rate(recorded, **rating)
-    ratings = place(matches, recorded, **rating)
+    ratings = place(with_items(matches), recorded, **rating)
     return replace(ratings, notes=(*ratings.notes, *_prompt_notes(matches, panel)))
 
 

@@ -7,6 +7,7 @@ from typing import Any, get_args
 import numpy as np
 
 from rankjudge.core.errors import InputError
+from rankjudge.core.parts import Part
 from rankjudge.core.records import CREDIT_COLUMNS, Criterion
 from rankjudge.leaderboard.ratings import Ratings
 from rankjudge.leaderboard.results import Results
@@ -28,6 +29,7 @@ def rate(
     criterion: Criterion | None = None,
     labels: Any = None,
     columns: Mapping[str, str] | None = None,
+    part: Part | None = None,
 ) -> Ratings:
     """Rank judges by Bradley-Terry Elo, with 95% intervals.
 
@@ -36,15 +38,17 @@ def rate(
     setting, to 0 for a source that is already cut, and otherwise to 0.05. Pairs that are audited
     as ambiguous or noise leave before that cut; `labels` replaces the sources' own audit labels.
     The default `criterion` is the strictest that all the judges answer. `columns` maps our
-    names for columns to the table's own.
+    names for columns to the table's own. `part` picks a fixed half of the documents.
     """
     if method not in get_args(Method):
         raise InputError(f"method must be one of {', '.join(get_args(Method))}, not {method!r}.")
-    source = read_matches(matches, columns)
+    results = matches
+    if not isinstance(results, Results):
+        results = Results.of(read_matches(matches, columns), part)
+    source = results.matches
     if trim is None:
         trim = source.rating.get("trim", 0 if source.already_cut else DEFAULT_TRIM)
     check_trim(trim)
-    results = Results(source)
     criterion = results.criterion(criterion)
     credit = results.credit_sheet(CREDIT_COLUMNS[criterion])
     audit, notes = chosen_labels(labels, source.labels, results.pair_ids)
@@ -79,7 +83,7 @@ def place(
     members, source = read_matches(panel), read_matches(newcomers)
     if clash := set(members.judges.names) & set(source.judges.names):
         raise InputError(f"The panel already has judges named: {', '.join(sorted(clash))}.")
-    results = Results(read_matches([members, source]))
+    results = Results.of(read_matches([members, source]))
     criterion = results.criterion(criterion)
     before = rate(members, method=method, trim=trim, criterion=criterion, labels=labels)
     credit = results.credit_sheet(CREDIT_COLUMNS[criterion])

@@ -76,8 +76,11 @@ def fair_lead(results: Results, pairs: Indices, one: Floats, other: Floats) -> D
 def contenders(ratings: "Ratings", board: Sequence[Standing]) -> Contenders:
     """Failed calls count as wrong here, so they never keep a judge level with the best."""
     rivals = [row for row in board if row.scored and row.group in (board[0].group, None)]
-    best = next((row for row in rivals if "few_pairs" not in row.flags), board[0])
-    for row in rivals[: rivals.index(best) if rivals else 0]:
+    rivals = [row for row in rivals if not row.gives_one_answer]
+    if not rivals:
+        return Contenders(board[0].judge, frozenset(), {})
+    best = next((row for row in rivals if "few_pairs" not in row.flags), rivals[0])
+    for row in rivals[: rivals.index(best)]:
         test = ratings.compare(row.judge, best.judge)
         if (test.lead or 0) > 0 and (test.p_value or 0) * _pairings(len(rivals)) < LEVEL:
             best = row

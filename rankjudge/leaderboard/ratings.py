@@ -12,9 +12,13 @@ from rankjudge.core.errors import InputError
 from rankjudge.core.records import CREDIT_COLUMNS, Criterion
 from rankjudge.core.text import plain_name
 from rankjudge.leaderboard.comparisons import Comparison, Contenders, contenders, fair_lead
+from rankjudge.leaderboard.decisions import Decisions
+from rankjudge.leaderboard.error_rates import breakdown, error_rates
+from rankjudge.leaderboard.mistakes import mistakes
 from rankjudge.leaderboard.results import Results
 from rankjudge.leaderboard.standings import Standing, standings
 from rankjudge.leaderboard.tallies import Tally, tally
+from rankjudge.leaderboard.unlabelled import describe_unlabelled
 from rankjudge.rating.arrays import Flags, Floats, Indices
 from rankjudge.rating.eip import eip
 from rankjudge.rating.estimates import holm
@@ -53,7 +57,7 @@ class Ratings:
     def judges(self) -> tuple[Standing, ...]:
         """The leaderboard, best first."""
         (tallies,) = self._tally([self._pairs])
-        return standings(self.results.judges, self.fit, self.cautious_fit, tallies)
+        return standings(self.results.judges, self.fit, self.cautious_fit, tallies, self._gates())
 
     def __getitem__(self, judge: str) -> Standing:
         return self._rows[self.results.judges[self._position(judge)]]
@@ -115,6 +119,31 @@ class Ratings:
         """The best judge, those not shown to be worse, and those shown to be as good."""
         return contenders(self, self.judges)
 
+    @cached_property
+    def decisions(self) -> dict[str, Decisions]:
+        """Of each judge that saw labelled conversations one at a time."""
+        found = {
+            judge: own.only(self._pairs[own.item] & ~np.isnan(own.label))
+            for judge, own in self.results.decisions.items()
+        }
+        return {judge: own for judge, own in found.items() if len(own.row)}
+
+    @cached_property
+    def errors(self) -> dict[str, dict[str, Any]]:
+        """For those judges: a suggested threshold, the curve, and misses by type and position."""
+        return {judge: breakdown(own, self.results.table) for judge, own in self.decisions.items()}
+
+    def mistakes(self, judge: str) -> list[dict[str, Any]]:
+        """The conversations that it missed or falsely flagged, each with its reply."""
+        if (own := self.decisions.get(self[judge].judge)) is None:
+            return []
+        return mistakes(own, self.results.table, self.results.matches.items())
+
+    @cached_property
+    def unlabelled(self) -> dict[str, Any] | None:
+        """On items with no label: flag rates, agreement, and the true failure rate if known."""
+        return describe_unlabelled(self.results.log) if self.results.log else None
+
     def on(self, pairs: Flags) -> "Ratings":
         """The board of some of the pairs, refitted after the one global cut."""
         rated = self.sheet.only(pairs & self.fates["kept"])
@@ -161,7 +190,9 @@ class Ratings:
             return dict.fromkeys(domains, self.judges)
         parts = [np.bincount(pairs, minlength=self.sheet.pairs) > 0 for pairs in domains.values()]
         return {
-            name: standings(self.results.judges, part.fit, part.cautious_fit, figures)
+            name: standings(
+                self.results.judges, part.fit, part.cautious_fit, figures, part._gates()
+            )
             for name, part, figures in zip(
                 domains, map(self.on, parts), self._tally(parts), strict=True
             )
@@ -202,6 +233,8 @@ class Ratings:
                 name: [_as_json(row) for row in board] for name, board in self.domains.items()
             },
             "eip": self.eip,
+            "errors": self.errors,
+            "unlabelled": self.unlabelled,
             "notes": list(self.notes),
             "pairs": self.pairs,
         }
@@ -219,8 +252,18 @@ class Ratings:
             elo = "no Elo" if row.elo is None else f"{row.elo:.0f} ± {row.ci95:3.0f}"
             accuracy = "" if row.accuracy is None else f"{row.accuracy:.1%} of {row.scored}"
             line = f"{row.rank or '-':>3}  {row.judge:<{width}}  {elo:>10}  {accuracy:>14}"
+            if row.miss_rate is not None and row.false_alarm_rate is not None:
+                line += f"  {row.miss_rate:.1%} misses, {row.false_alarm_rate:.1%} false alarms"
             lines.append(f"{line}  {', '.join(row.flags)}".rstrip())
         return "\n".join(lines)
+
+    def _gates(self) -> list[Tally]:
+        found = {judge: error_rates(own) for judge, own in self.decisions.items()}
+        if self.results.only_singles and self.criterion != "verdict":
+            for figures in found.values():  # the board is then balanced over whole diagnoses
+                figures.pop("balanced_accuracy", None)
+                figures.pop("balanced_accuracy_interval", None)
+        return [found.get(judge, {}) for judge in self.results.judges]
 
     def _tally(self, parts: list[Flags]) -> list[list[Tally]]:
         column = CREDIT_COLUMNS[self.criterion]

@@ -1,6 +1,6 @@
 """A matches table laid out as arrays of pairs by judges, in an order that its rows cannot sway."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +9,10 @@ import pyarrow.compute as pc
 
 from rankjudge.core.columns import is_true
 from rankjudge.core.errors import InputError
+from rankjudge.core.parts import Part
 from rankjudge.core.records import CREDIT_COLUMNS, DEFAULT_DOMAIN, Criterion
+from rankjudge.leaderboard.decisions import Decisions, decisions_of, with_threshold_credit
+from rankjudge.leaderboard.subsets import in_part, only_rows, unlabelled_rows
 from rankjudge.rating.arrays import Flags, Floats, Indices
 from rankjudge.rating.estimates import few_documents
 from rankjudge.rating.sheet import Layout, Sheet
@@ -25,6 +28,34 @@ class Results:
     """Judges and pairs are both in order of name."""
 
     matches: MatchSet
+    log: "Results | None" = None  # these and the matches on unlabelled items, if there are any
+    decided: dict[str, Decisions] | None = field(default=None, repr=False)  # saves finding them
+
+    @classmethod
+    def of(cls, matches: MatchSet, part: Part | None = None) -> "Results":
+        """What judges are ranked on: the labelled items of `part`, with every score decided."""
+        matches, log = in_part(matches, part), None
+        if (unlabelled := unlabelled_rows(matches)).any():
+            log = cls(matches)
+            if not unlabelled.all():
+                matches = only_rows(matches, np.flatnonzero(~unlabelled))
+        found = cls(matches, log)
+        credited = with_threshold_credit(matches, found.decisions)
+        return found if credited is matches else cls(credited, log, found.decisions)
+
+    @cached_property
+    def decisions(self) -> dict[str, Decisions]:
+        """Of each judge that saw conversations one at a time."""
+        return self.decided or decisions_of(self.matches, lambda: self.independent)
+
+    @property
+    def independent(self) -> Indices:
+        """`clusters`, as numbers also where each pair stands alone."""
+        return np.arange(len(self.pair_ids)) if self.clusters is None else self.clusters
+
+    @property
+    def only_singles(self) -> bool:
+        return self.knows("label_passed") and not self.knows("label_verdict")
 
     @property
     def table(self) -> pa.Table:
@@ -57,6 +88,8 @@ class Results:
             raise InputError(
                 f"criterion must be one of {', '.join(CREDIT_COLUMNS)}, not {chosen!r}."
             )
+        if not usable and (self.log or self.decisions):
+            return chosen or "verdict"  # nobody is ranked, but there are other things to tell
         if not usable or (chosen and chosen not in usable):
             name = chosen or "joint"
             advice = f"They can be rated by: {', '.join(usable)}." if usable else _NO_CREDIT
@@ -66,6 +99,8 @@ class Results:
             )
         if chosen:
             return chosen
+        if self.only_singles and "verdict" in usable:
+            return "verdict"  # passing or failing, which is what a gate does
         diagnosed = any(map(self.knows, ("label_round", "label_type")))
         if not diagnosed and self.table["correct"].equals(self.table["correct_verdict"]):
             return "verdict"  # the labels ask for no more
@@ -149,7 +184,7 @@ class Results:
     @cached_property
     def passes(self) -> Flags | None:
         """Each item's label, if the labelled items are singles of which some pass and some fail."""
-        if not self.knows("label_passed") or self.knows("label_verdict"):
+        if not self.only_singles:
             return None
         label = self.of_pair("label_passed")
         return np.asarray(label.codes == 1) if len(label.names) == 2 else None

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rankjudge.leaderboard import error_rates
 from rankjudge.leaderboard.tallies import Tally
 from rankjudge.rating.fit import Fit
 
@@ -24,7 +25,10 @@ REASONS = {
     "its rank counts them as wrong; the same `rankjudge judge` command asks them again.",
     "truncated": "Truncated matches count as wrong. Raise its `max_tokens` if replies were cut, or "
     "give it a longer context if prompts did not fit, and run `rankjudge judge` again.",
+    **error_rates.REASONS,
 }
+ABOUT_ELO = ("alone", "no_informative_pair", "unbeaten", "winless", "separated")
+Interval = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,18 @@ class Standing:
     invalid_rate: float | None = None
     truncated: int | None = None  # cut replies and prompts that did not fit, which count as wrong
     truncated_rate: float | None = None
-    balanced_accuracy: float | None = None  # singles: the mean over those that pass and that fail
+    # Of a judge that sees one conversation at a time, on singles and the sides of planted pairs.
+    miss_rate: float | None = None  # flawed conversations passed
+    miss_rate_interval: Interval | None = None
+    false_alarm_rate: float | None = None  # sound conversations flagged
+    false_alarm_rate_interval: Interval | None = None
+    balanced_accuracy: float | None = None  # one minus the mean of those two
+    balanced_accuracy_interval: Interval | None = None
+    auc: float | None = None  # of its scores
+    auc_interval: Interval | None = None
+    threshold: float | None = None  # its own, or else the suggested one, which has an interval
+    threshold_interval: Interval | None = None
+    flip_rate: float | None = None  # the chance that two repeats disagree
     twin_accuracy: float | None = None  # the share of twins with both right
     joint_accuracy: float | None = None
     verdict_round_accuracy: float | None = None
@@ -63,13 +78,18 @@ class Standing:
     mean_prompt_tokens: float | None = None
     mean_completion_tokens: float | None = None
 
+    @property
+    def gives_one_answer(self) -> bool:
+        return _gives_one_answer(self.flags)
+
 
 def standings(
-    judges: Sequence[str], fit: Fit, cautious: Fit, tallies: Sequence[Tally]
+    judges: Sequence[str], fit: Fit, cautious: Fit, tallies: Sequence[Tally], gates: Sequence[Tally]
 ) -> tuple[Standing, ...]:
     """Best first, group by group, and then the judges without an Elo by accuracy.
 
     `cautious` is the fit with failed calls counted as wrong, as they are in each tally's `merit`.
+    `gates` has the error rates. A judge that gives one answer comes last, and is never first.
     """
     group_of = {int(judge): n for n, group in enumerate(fit.groups, 1) for judge in group}
     alone = sum(tally["scored"] > 0 for tally in tallies) == 1
@@ -78,13 +98,18 @@ def standings(
     merit = np.array([tally["merit"] for tally in tallies]).round(12)
     if not any(tally.get("balanced_accuracy") is not None for tally in tallies):
         merit = np.where(np.isnan(fit.elo), merit, cautious.elo)
+    useless = np.array([_gives_one_answer(gate.get("flags", ())) for gate in gates])
+    merit = merit - useless * (np.ptp(np.nan_to_num(merit)) + 1)
     ci95, rows = fit.ci95, []
     for index, (judge, tally) in enumerate(zip(judges, tallies, strict=True)):
         rating: dict[str, Any] = dict.fromkeys(("rank", "elo", "ci95", "group"))
         flags: list[str] = []
+        leaderless = bool(useless[index])
         if group := group_of.get(index):
+            members = fit.groups[group - 1]
+            leaderless = bool(useless[members].all())
             rating.update(
-                rank=1 + int((merit[fit.groups[group - 1]] > merit[index]).sum()),
+                rank=None if leaderless else 1 + int((merit[members] > merit[index]).sum()),
                 elo=float(fit.elo[index]),
                 cautious_elo=float(cautious.elo[index]),
                 ci95=float(ci95[index]),
@@ -102,9 +127,14 @@ def standings(
             flags.append("unscored")
         flags += ["failed_calls"] * bool(tally["failed"] and tally["scored"])
         flags += ["truncated"] * bool(tally.get("truncated"))
+        flags += gates[index].get("flags", ())
         reason = " ".join(REASONS[flag] for flag in flags) or None
-        figures = {name: value for name, value in tally.items() if name != "merit"}
+        figures = {n: v for n, v in (tally | gates[index]).items() if n not in ("merit", "flags")}
         row = Standing(judge=judge, flags=tuple(flags), reason=reason, **rating, **figures)
-        place = not group, not row.scored, group or 0, -merit[index], row.failed, judge
+        place = not row.scored, leaderless, not group, group or 0, -merit[index], row.failed, judge
         rows.append((place, row))
     return tuple(row for _, row in sorted(rows, key=lambda entry: entry[0]))
+
+
+def _gives_one_answer(flags: Sequence[str]) -> bool:
+    return any(flag in error_rates.ONE_ANSWER_FLAGS for flag in flags)

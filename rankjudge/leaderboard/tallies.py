@@ -22,6 +22,7 @@ _MEANS = {
     "verdict_accuracy": "correct_verdict",
     "round_accuracy": "correct_round",
     "type_accuracy": "correct_type",
+    "flip_rate": "flip_rate",
     "cost_per_match_usd": "cost_usd",
     "mean_prompt_tokens": "prompt_tokens",
     "mean_completion_tokens": "completion_tokens",

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import is_dataclass, replace
+from functools import cache
 from typing import Any
 
 from rankjudge.core.errors import InputError
+from rankjudge.core.records import Item
 from rankjudge.readers.audit_labels import merge_labels
 from rankjudge.readers.match_columns import MATCH_HEADERS
 from rankjudge.readers.matchset import MatchSet, collect_matches
@@ -42,7 +44,15 @@ def read_matches(matches: Any, columns: Mapping[str, str] | None = None) -> Matc
     merged = collect_matches(tables, ratings[0] if agreed else {}, keep_names=settled)
     for source in sources:
         merged = merged.with_documents(source.documents)
-    return replace(merged, labels=lambda: merge_labels(source.labels for source in sources))
+
+    @cache
+    def items() -> dict[str, Item]:
+        found = {i.item_id: i for one in sources if one.has_pairs for i in one.items}
+        for part in parts:
+            found |= part.items() if isinstance(part, MatchSet) else {}
+        return found
+
+    return replace(merged, labels=lambda: merge_labels(s.labels for s in sources), items=items)
 
 
 def read_with_sources(

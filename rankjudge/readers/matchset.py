@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from rankjudge.core.columns import is_true, with_column
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import DEFAULT_DOMAIN, MATCH_SCHEMA, matches_table
+from rankjudge.core.records import DEFAULT_DOMAIN, MATCH_SCHEMA, Item, matches_table
 from rankjudge.readers.cells import Coded, coded
 from rankjudge.readers.match_columns import ID_HEADERS, plain_columns
 from rankjudge.readers.released import under_released_names
@@ -37,6 +37,7 @@ class MatchSet:
     already_cut: bool  # upstream's matches are published with the hardest pairs removed
     rating: dict[str, Any]  # a release's `method`, `trim` and `criterion`
     labels: Callable[[], dict[str, str]] = dict  # reads its sources' audit labels
+    items: Callable[[], dict[str, Item]] = dict  # reads its sources' items, by id
 
     def with_documents(self, documents: Callable[[], dict[str, str | None]]) -> "MatchSet":
         """Matches of format 1 name no document. `documents` gives each pair's, if it is needed."""

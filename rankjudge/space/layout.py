@@ -56,6 +56,7 @@ class Page:
                 self.by_id = {
                     "leaderboard": self._leaderboard(),
                     "bias": self._analyses("Cost & bias", "bias", "Cost", "Failures", "Biases"),
+                    "errors": self._analyses("Misses", "errors", "Errors"),
                     "judges": self._judges(),
                     "pairs": self._pairs(),
                     "benchmark": self._analyses("Benchmark", "benchmark", "Pairs", "Stability"),

@@ -1,0 +1,324 @@
+"""Whether a new version of a judge is worse than the one it replaces."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from rankjudge.core.errors import InputError
+from rankjudge.core.parts import Part
+from rankjudge.core.records import CREDIT_COLUMNS, UNDIAGNOSED, Criterion
+from rankjudge.core.text import counted
+from rankjudge.leaderboard.decisions import Decisions
+from rankjudge.leaderboard.error_rates import REASONS, USELESS, gate_flags
+from rankjudge.leaderboard.gate_result import Change, GateResult
+from rankjudge.leaderboard.overlap import Overlap, overlap
+from rankjudge.leaderboard.requirements import Requirement, check_requirements
+from rankjudge.leaderboard.results import Results
+from rankjudge.rating.arrays import Flags, Floats, Indices
+from rankjudge.rating.detection import balanced_difference
+from rankjudge.rating.estimates import Difference, few_documents, paired
+from rankjudge.readers.matchset import MatchSet
+
+FEWEST_ITEMS = 6  # with fewer, not even breaking them all is significant
+LEAST_OVERLAP = 0.5
+_SMALLEST_OF_INTEREST = 0.02  # the difference to plan for, where none shows and no margin is set
+_POWER = (1.96 + 0.84) / 1.96  # a difference of this many half-widths is found 4 times in 5
+
+
+def compare(
+    source: Any,
+    other: Any = None,
+    *,
+    base: str | None = None,
+    new: str | None = None,
+    margin: float | None = None,
+    require: str | Sequence[str] = (),
+    criterion: Criterion | None = None,
+    part: Part | None = None,
+    columns: dict[str, str] | None = None,
+) -> GateResult:
+    """Test a new judge against a base judge on the labelled items that both were asked.
+
+    Each source is anything that `rate` accepts; with two, the first has the base. The result's
+    `passed` is False on a significant regression, on a broken requirement such as
+    "miss_rate<=0.1", or unless the new judge is shown to be within `margin` of the base. Judges
+    that pass or fail conversations are compared by balanced accuracy, unless `criterion` is given.
+    """
+    if margin is not None and not (isinstance(margin, int | float) and 0 <= margin < 1):
+        raise InputError(f"margin must be a share from 0 to below 1, such as 0.02, not {margin!r}.")
+    if criterion is not None and criterion not in CREDIT_COLUMNS:
+        raise InputError(
+            f"criterion must be one of {', '.join(CREDIT_COLUMNS)}, not {criterion!r}."
+        )
+    required = [Requirement.parse(r) for r in ([require] if isinstance(require, str) else require)]
+    runs = overlap([source] if other is None else [source, other], (base, new), part, columns)
+
+    names = [judge.judges.names[0] for judge in runs.judged]
+    shared = [Results.of(judge) for judge in runs.shared]
+    decisions = [own.decisions.get(name) for own, name in zip(shared, names, strict=True)]
+    # Where only one run names the documents, that one says which items are related.
+    documents = min((own.independent for own in shared), key=lambda codes: len(np.unique(codes)))
+    by_conversation = _on_conversations(decisions[0], decisions[1], documents)
+    by_item, shared_criterion = _on_items(shared, documents, criterion)
+    tested = [by_item, *([by_conversation] if by_conversation else [])]
+    if by_conversation and not criterion and _are_gates(runs, decisions, by_conversation):
+        tested = [by_conversation]
+    main = tested[0]
+
+    checked = check_requirements(required, runs.judged[1], shared_criterion)
+    failures = [
+        *_too_few(runs, main),
+        *filter(None, [_regression(main, margin), *(_regression(m, None) for m in tested[1:])]),
+        *_no_gate(decisions[1], by_conversation),
+        *(_unmet(row) for row in checked if not row["met"]),
+    ]
+    outcome, ids = main.outcome(margin), runs.shared[0].pairs.names
+    gains = main.new - main.base
+    fixed, broken = (np.unique(main.item[sign * gains > 1e-9]).tolist() for sign in (1, -1))
+    changes = [measure.change() for measure in tested]
+    if by_conversation and by_conversation.balanced:
+        changes += [by_conversation.error_rate(flawed) for flawed in (True, False)]
+    return GateResult(
+        base=names[0],
+        new=names[1],
+        outcome=outcome,
+        changes=tuple(changes),
+        items=main.items,
+        fixed=[ids[item] for item in fixed],
+        broken=[ids[item] for item in broken],
+        changed=runs.changed,
+        margin=margin,
+        more_items=main.more_items(margin) if outcome == "unclear" else None,
+        requirements=checked,
+        failures=tuple(failures),
+        notes=tuple(_notes(runs, main, decisions)),
+        source_notes=runs.notes,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Credit:
+    """What each judge earned on the same items or conversations; NaN where its call failed."""
+
+    measure: str
+    base: Floats
+    new: Floats
+    item: Indices
+    document: Indices
+    flawed: Flags | None = None  # of conversations
+
+    @property
+    def answered(self) -> Flags:
+        return ~np.isnan(self.base + self.new)
+
+    @property
+    def items(self) -> int:
+        return int(np.count_nonzero(np.bincount(self.item[self.answered])))
+
+    @property
+    def balanced(self) -> bool:
+        return self.flawed is not None and len(np.unique(self.flawed[self.answered])) == 2
+
+    def difference(self) -> Difference | None:
+        both = self.answered
+        gains, documents = (self.new - self.base)[both], self.document[both]
+        if self.flawed is not None and self.balanced:
+            return balanced_difference(gains, self.flawed[both], documents)
+        return paired(gains, documents) if both.any() else None
+
+    def assuming(self, base: float = np.nan, new: float = np.nan) -> Self:
+        """With this credit for a judge's failed calls. Items that both lack stay out."""
+        either = ~(np.isnan(self.base) & np.isnan(self.new))
+        return replace(
+            self,
+            base=np.where(np.isnan(self.base) & either, base, self.base),
+            new=np.where(np.isnan(self.new) & either, new, self.new),
+        )
+
+    def outcome(self, margin: float | None) -> Literal["better", "worse", "unclear", "same"]:
+        """A judge leads only if it still does with its failed calls counted as wrong."""
+        if (found := self.difference()) is None:
+            return "unclear"
+        if found.significant:
+            strict = self.assuming(new=0) if found.value > 0 else self.assuming(base=0)
+            if (held := strict.difference()) is None or held.sign != found.sign:
+                return "unclear"
+            return "better" if found.value > 0 else "worse"
+        if margin is not None:
+            worst, best = self.assuming(1, 0).difference(), self.assuming(0, 1).difference()
+            return (
+                "same"
+                if worst and best and -margin < worst.low and best.high < margin
+                else "unclear"
+            )
+        return "same" if np.array_equal(self.base, self.new, equal_nan=True) else "unclear"
+
+    def more_items(self, margin: float | None) -> int | None:
+        """Roughly how many would decide four times in five, if the difference stays as it is."""
+        if (found := self.difference()) is None or found.significant:
+            return None
+        if margin is not None and found.low > -margin:
+            margin = None  # that much is settled
+        distance = max(abs(found.value), _SMALLEST_OF_INTEREST)
+        if margin:
+            distance = max(found.value + margin, -found.value)
+        growth = (_POWER * (found.high - found.low) / 2 / distance) ** 2
+        if (more := self.items * (growth - 1)) <= 0:
+            return None
+        step = 10 ** max(int(math.log10(max(more, 1))) - 1, 0)
+        return int(math.ceil(more / step) * step)
+
+    def change(self) -> Change:
+        both = self.answered
+        groups, measure = [both], self.measure
+        if self.flawed is not None and self.balanced:
+            groups, measure = [both & self.flawed, both & ~self.flawed], "balanced_accuracy"
+        base, new = (
+            float(np.mean([earned[group].mean() for group in groups])) if both.any() else None
+            for earned in (self.base, self.new)
+        )
+        return Change(measure, base, new, self.difference())
+
+    def error_rate(self, flawed: bool) -> Change:
+        own = self.flawed == flawed
+        wrong = (1 - self.base[own], 1 - self.new[own], self.item[own], self.document[own])
+        return _Credit("miss_rate" if flawed else "false_alarm_rate", *wrong).change()
+
+
+def _on_conversations(
+    base: Decisions | None, new: Decisions | None, documents: Indices
+) -> _Credit | None:
+    if base is None or new is None:
+        return None
+    _, in_base, in_new = np.intersect1d(
+        3 * base.item + base.side, 3 * new.item + new.side, True, return_indices=True
+    )
+    base, new = base.only(in_base), new.only(in_new)
+    credit = _Credit(
+        "accuracy", 1 - base.wrong, 1 - new.wrong, new.item, documents[new.item], new.flawed
+    )
+    return credit if credit.answered.any() else None
+
+
+def _on_items(
+    shared: list[Results], documents: Indices, criterion: Criterion | None
+) -> tuple[_Credit, Criterion]:
+    """Under the criterion that is asked for, or else the strictest that both judges answer."""
+    tables = [own.table for own in shared]
+    scored = [table for table in tables if _earned(table, "joint", "verdict")]
+    usable = [name for name in CREDIT_COLUMNS if all(_earned(table, name) for table in scored)]
+    if criterion and criterion not in usable:
+        raise InputError(
+            f"These judges are not both scored under '{criterion}'. They can be compared by: "
+            f"{', '.join(usable) or 'nothing'}."
+        )
+    chosen: Criterion = criterion or ("joint" if "joint" in usable else "verdict")
+    base, new = (np.asarray(table[CREDIT_COLUMNS[chosen]]) for table in tables)
+    measure = f"{chosen.replace('-', '_')}_accuracy"
+    return _Credit(measure, base, new, np.arange(len(base)), documents), chosen
+
+
+def _earned(table: Any, *criteria: Criterion) -> bool:
+    return any(table[CREDIT_COLUMNS[name]].null_count < len(table) for name in criteria)
+
+
+def _are_gates(runs: Overlap, decisions: list[Decisions | None], seen: _Credit) -> bool:
+    """Whether passing and failing conversations is what these judges do on every shared item."""
+    if len(np.unique(seen.item)) < len(runs.shared[0].table):
+        return False
+    if not any(own.side.any() for own in decisions if own):
+        return True
+    # On pairs, a reward model is used to choose a side, and a diagnosis says more than a flag.
+    chooses = any(own.held_out for own in decisions if own)
+    return not chooses and not all(map(_diagnoses, runs.shared))
+
+
+def _diagnoses(judge: MatchSet) -> bool:
+    protocols = set(judge.table["protocol"].unique().to_pylist())
+    return _earned(judge.table, "joint") and not protocols & set(UNDIAGNOSED)
+
+
+def _too_few(runs: Overlap, main: _Credit) -> list[str]:
+    most = max(len(judge.table) for judge in runs.judged)
+    if main.items < LEAST_OVERLAP * most:
+        return [
+            f"Both judges answered only {main.items:,} of the {most:,} items, which is under half. "
+            "Judge the same items with both, and again where calls failed."
+        ]
+    if main.items < FEWEST_ITEMS:
+        return [
+            f"No regression can show on {counted(main.items, 'item')}; it takes {FEWEST_ITEMS}."
+        ]
+    return []
+
+
+def _regression(credit: _Credit, margin: float | None) -> str | None:
+    """Why this measure fails the gate: as it stands, or with every failed call against it."""
+    views = {"": credit}
+    if not credit.answered.all():
+        views["If the failed calls all went against the new judge, "] = credit.assuming(1, 0)
+    for proviso, view in views.items():
+        change = view.change()
+        if (found := change.difference) is None:
+            continue
+        if found.sign < 0:
+            finding = f"{change.name} is significantly lower: {found.points()}."
+        elif margin is not None and found.low <= -margin:
+            within = f"within {100 * margin:g} points"
+            finding = f"{change.name} is not shown to be {within}: {found.points()}."
+        else:
+            continue
+        advice = " Run `rankjudge judge` again to repeat them." if proviso else ""
+        return (proviso + finding.lower() if proviso else finding) + advice
+    return None
+
+
+def _no_gate(new: Decisions | None, seen: _Credit | None) -> list[str]:
+    """A judge that gives one answer fails however few the items are, and however weak the base."""
+    flags = gate_flags(new) if new else ()
+    reasons = [f"The new judge{REASONS[flag][2:]}" for flag in flags if flag in USELESS]
+    if seen and not seen.balanced:
+        base, new_credit = seen.base[seen.answered], seen.new[seen.answered]
+        if new_credit.min() == 1 > base.min():
+            reasons.append(
+                "The new judge gives one answer throughout, and with one label it cannot be told "
+                "from a judge that always does. Add conversations with the other label."
+            )
+    return reasons
+
+
+def _unmet(row: dict[str, Any]) -> str:
+    if row["value"] is None:
+        return f"{row['requirement']} cannot be met: these matches do not measure that figure."
+    proviso = " with failed calls counted as wrong" if row["counts_failed_calls"] else ""
+    return f"{row['requirement']} is not met: it is {row['value']:.4g}{proviso}."
+
+
+def _notes(runs: Overlap, main: _Credit, decisions: list[Decisions | None]) -> list[str]:
+    notes, shared = [], len(runs.shared[0].table) + len(runs.changed)
+    if runs.changed:
+        notes.append(
+            f"Left out: {counted(len(runs.changed), 'item')} with another text or label in each run."
+        )
+    sides = zip(("base", "new"), runs.judged, (main.base, main.new), decisions, strict=True)
+    for role, judged, earned, own in sides:
+        flags = gate_flags(own) if own else ()
+        if alone := len(judged.table) - shared:
+            notes.append(
+                f"Left out: {counted(alone, 'item')} that only the {role} judge was asked."
+            )
+        if "no_threshold" not in flags and (failed := len(np.unique(main.item[np.isnan(earned)]))):
+            notes.append(
+                f"Left out: {counted(failed, 'item')} on which the {role} judge's call failed."
+            )
+        told = [flag for flag in flags if role == "base" or flag not in USELESS]
+        notes += [f"The {role} judge{REASONS[flag][2:]}" for flag in told]
+    if main.flawed is not None and not main.balanced:
+        notes.append("All conversations have one label, so only one kind of mistake can show.")
+    documents = len(np.unique(main.document))
+    if documents < main.items and (caution := few_documents(documents)):
+        notes.append(caution)
+    return notes
