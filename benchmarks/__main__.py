@@ -27,7 +27,7 @@ USUAL = {
     "local_judging": ["--pairs", "3", "--max-tokens", "40"],
     "space": [],
 }
-WHEN_NAMED = ["calibration", "faults", "parser", "training"]
+WHEN_NAMED = ["calibration", "faults", "gate", "parser", "training"]
 
 
 def main():

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from rankjudge.analysis.findings import dollars
-from rankjudge.analysis.study import Study
 from rankjudge.leaderboard import Standing
 from rankjudge.leaderboard.standings import ABOUT_ELO, REASONS
 
@@ -41,13 +40,15 @@ _COLUMNS = {
 }
 
 
-def board(study: Study, shown: Iterable[Standing] | None = None) -> dict[str, Any]:
+def board(
+    everyone: Sequence[Standing], shown: Iterable[Standing] | None = None, singles: bool = False
+) -> dict[str, Any]:
     """The rows that are shown. The columns and the intervals' scale are those of everyone."""
-    everyone, singles = study.board, study.results.only_singles
     columns = {name: column for name, column in _COLUMNS.items() if _tells(name, everyone)}
     heading, bars = "Elo", {}
     if singles:  # Elo rewards whatever answer the commoner label has
-        name = "accuracy" if study.results.passes is None else "balanced_accuracy"
+        balanced = any(row.balanced_accuracy is not None for row in everyone)
+        name = "balanced_accuracy" if balanced else "accuracy"
         heading = columns.pop(name, _COLUMNS[name]).heading
         bars = {
             row.judge: (_PERCENT(merit(row)[0]), "", *merit(row)) for row in everyone if row.scored

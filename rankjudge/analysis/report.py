@@ -40,7 +40,7 @@ def write_report(
         .render(
             title=title,
             study=study,
-            board=board(study),
+            board=board(study.board, singles=study.results.only_singles),
             sections=dict.fromkeys(analysis.section for analysis in ANALYSES.values()),
             exhibits=exhibits,
             by_judge=list(by_judge),

@@ -79,9 +79,9 @@ def print_unlabelled(ratings: "Ratings") -> None:
     _print("How far the judges agree on them", found["agreement"], columns)
 
 
-def mistakes_in(ratings: "Ratings") -> dict[str, Any]:
+def mistakes_in(ratings: "Ratings", only: Sequence[str] = ()) -> dict[str, Any]:
     """What `--mistakes` adds to `--json`."""
-    judges = (row.judge for row in ratings.judges if row.judge in ratings.decisions)
+    judges = [j for j in only or (row.judge for row in ratings.judges) if j in ratings.decisions]
     return {"mistakes": {judge: ratings.mistakes(judge) for judge in judges}}
 
 

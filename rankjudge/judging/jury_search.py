@@ -68,7 +68,7 @@ def best_jury(
     """
     if max_size < 1 or not (max_cost_per_pair or 0) >= 0:
         raise InputError("--max-size must be at least 1, and --max-cost-per-pair 0 or more.")
-    results = Results(read_matches(matches, columns))
+    results = Results.of(read_matches(matches, columns))
     if not results.knows("verdict"):
         raise InputError("A jury needs each judge's verdict, and these matches do not record it.")
     column = CREDIT_COLUMNS[criterion := results.criterion(criterion)]

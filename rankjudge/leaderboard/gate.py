@@ -300,9 +300,7 @@ def _unmet(row: dict[str, Any]) -> str:
 def _notes(runs: Overlap, main: _Credit, decisions: list[Decisions | None]) -> list[str]:
     notes, shared = [], len(runs.shared[0].table) + len(runs.changed)
     if runs.changed:
-        notes.append(
-            f"Left out: {counted(len(runs.changed), 'item')} with another text or label in each run."
-        )
+        notes.append(f"Left out: {counted(len(runs.changed), 'item')} whose text or label changed.")
     sides = zip(("base", "new"), runs.judged, (main.base, main.new), decisions, strict=True)
     for role, judged, earned, own in sides:
         flags = gate_flags(own) if own else ()

@@ -66,7 +66,7 @@ def plain_columns(table: Table) -> tuple[dict[str, Any], list[str]]:
             earned = scored(columns, len(table))
             unscored = columns["correct"].is_null()
             columns = {n: pc.if_else(unscored, None, earned[n]) for n in CREDITS} | columns
-    elif {"passed", "score"} & set(columns) and "label" not in table and "correct" not in read:
+    elif "passed" in columns and "label" not in table and "correct" not in read:
         return columns, []  # a log with no labels
     elif "correct" not in read and "correct_verdict" not in columns:
         raise InputError(

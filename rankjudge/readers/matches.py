@@ -28,7 +28,10 @@ def read_matches(matches: Any, columns: Mapping[str, str] | None = None) -> Matc
         if is_source(part):
             source = open_source(part, columns)
             if not (found := source.tables("matches")):
-                raise InputError(f"{source.given} has no matches; `rankjudge judge` makes them.")
+                raise InputError(
+                    f"{source.given} has no matches; `rankjudge judge` makes them. If it does hold a "
+                    "judge's results, name the judge's column with --column judge=THEIRS."
+                )
             tables += found
             sources.append(source)
             ratings += [source.rating] if source.rating else []

@@ -66,7 +66,7 @@ class Release:
         self.pairs: dict[str, Item] = {}
         if self.source.has_pairs:
             self.pairs = {pair.item_id: pair for pair in self.source.pairs}
-        self.study = matches and Study(Results(matches), self.source.verification)
+        self.study = matches and Study(Results.of(matches), self.source.verification)
         self.pair_ids = sorted({*self.pairs, *(matches.pairs.names if matches else ())})
         if not self.pair_ids:
             raise InputError(f"{source.given} holds no pairs or matches.")

@@ -66,7 +66,7 @@ class Views:
             "leaderboard.html.jinja",
             study=study,
             about=self.releases[filters.release].about,
-            board=board(study, found),
+            board=board(study.board, found, study.results.only_singles),
             elo=elo,
             best_value=value,
             exhibits=[_narrowed(shown, names) for shown in (elo, by_domain)] if found else [],
@@ -133,7 +133,7 @@ class Views:
 
     def placement(self, placed: Placement) -> str:
         own = [row for row in placed.board if row.judge in placed.judges]
-        table = board(placed)
+        table = board(placed.board)
         return render("placement.html.jinja", board=table, own=own, notes=placed.notes)
 
     def _study_if_any(self, release: Release, filters: Filters) -> Study | None:

@@ -42,7 +42,8 @@ def test_everything_shows_on_a_full_run_and_inside_a_domain(matches):
         [candidate | {"check": "coherence", "passed": True, "repairs": 0}]
     )
     study = open_study(matches, labels={"p00002": "noise"}).view(verification=checks)
-    assert shown(study) == shown(study.view(domain="ml", criterion="verdict")) == set(ANALYSES)
+    on_pairs = {key for key, analysis in ANALYSES.items() if analysis.section != "Errors"}
+    assert shown(study) == shown(study.view(domain="ml", criterion="verdict")) == on_pairs
     assert study.view(domain="ml").board == study.ratings.domains["ml"]
 
 
