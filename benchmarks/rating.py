@@ -1,7 +1,7 @@
 """`rankjudge.rate` beside `evalica.bradley_terry`, and its time and memory at a large size.
 
-Both start from the same DataFrame. Our time includes reading and checking it, curation, two fits,
-intervals and the leaderboard; evalica's is one fit.
+Both start from the same DataFrame, of informative pairs. Our time includes reading and checking it,
+curation, two fits, intervals and the leaderboard; evalica's is one fit.
 """
 
 import sys
@@ -25,7 +25,10 @@ print(timeit.timeit(lambda: rankjudge.rate(frame).to_dict(), number=1))
 def beside_evalica(judges, pairs):
     import evalica
 
-    frame = results(judges, pairs).to_pandas()
+    frame = results(judges, 2 * pairs).to_pandas()
+    # On a pair that every judge got right or wrong, evalica runs to its iteration limit.
+    mixed = frame.groupby("pair_id")["correct"].nunique().loc[lambda kinds: kinds > 1].index
+    frame = frame[frame["pair_id"].isin(mixed[:pairs])].reset_index(drop=True)
     winners = [evalica.Winner.X if right else evalica.Winner.Y for right in frame["correct"]]
     ours = min(timeit.repeat(lambda: rankjudge.rate(frame).judges, number=1, repeat=30))
     theirs = min(

@@ -12,7 +12,7 @@ from rankjudge.analysis.study import Codes, Study
 from rankjudge.core.columns import nullable, with_column
 from rankjudge.core.records import LABEL_COLUMNS, WRONG
 from rankjudge.leaderboard.results import Results
-from rankjudge.rating.arrays import Flags, Floats, sigmoid
+from rankjudge.rating.arrays import Flags, Floats, one_thread, sigmoid
 from rankjudge.readers.spreadsheets import csv_bytes
 
 _FEW_JUDGES = 5
@@ -93,6 +93,7 @@ def listing(found: Audit, top: int) -> dict[str, list[str]]:
     return {name: cells for name, cells in columns.items() if any(cells)}
 
 
+@one_thread()
 def audit(study: Study) -> Audit:
     """Score the pairs of every domain together, whatever the study's filters and audit labels."""
     study = _singles_as_verdicts(study.view(domain=None))
@@ -110,7 +111,7 @@ def audit(study: Study) -> Audit:
     ]
     names, label, orders = _answers(study, fields, credit)
     answered = np.any([order >= 0 for order in orders], axis=0)
-    # Right or wrong alone serves for judges, or pairs, of which no answer is known at all.
+    # A judge or pair with no recorded answer at all votes by its credit instead.
     blind = ~np.isnan(credit) & ~(answered.any(axis=0) & answered.any(axis=1)[:, None])
     if knows("status"):
         statuses, (status,) = study.codes("status")

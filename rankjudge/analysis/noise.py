@@ -17,8 +17,8 @@ _DESIGN = np.column_stack([np.ones_like(_NODES), -_NODES])
 _PRIOR_MEAN, _PRIOR_PRECISION = np.array([1.0, 1.0]), np.array([0.25, 2.0])  # skill and slope
 _PRIOR_NOISE, _PRIOR_PAIRS = 0.05, 50
 _SPREAD = 3.0  # of wrong answers, as a Dirichlet concentration: judges often fail alike
-_SAMPLE = 2000  # pairs, whose fit is the starting point for a far larger set
-_LUCK = 0.5  # that a judge which misses the truth hits a wrong label, where answers are unknown
+_SAMPLE = 2000  # a far larger set starts from the fit to about this many of its pairs
+_LUCK = 0.5  # where answers are unknown, the chance that a wrong one matches a wrong label
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def fit_mixture(votes: Votes, options: int) -> Mixture:
     missed = votes.rival + votes.other + votes.unknown
     blind = (votes.unknown.sum(axis=1) > 0) | (options == 0)
     named = votes.label * ~blind[:, None]
-    # What each class would see, and then the same for the chances of those outcomes.
+    # The votes as right and wrong answers: if the label is true, and if the rival is.
     seen = np.hstack([votes.label, missed])
     if_noise = np.hstack([votes.rival, named + votes.other, votes.label - named, votes.unknown])
     agreement = _agreement(votes, options)

@@ -1,9 +1,15 @@
-"""Array types, the Elo scale, and the few array operations that the estimators share."""
+"""What the estimators share: array types, the Elo scale, a few operations and one BLAS thread."""
 
 import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from threading import Lock
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -42,3 +48,31 @@ def merge_ties(elo: Floats) -> Floats:
     merged = np.empty_like(elo)
     merged[order] = ascending[starts][np.cumsum(starts) - 1]
     return merged
+
+
+_lock, _limit, _callers = Lock(), ExitStack(), 0
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """On matrices of our size threads gain little, and they stall when a core is busy.
+
+    The limit holds for the whole process, so the last caller to leave is the one to lift it.
+    """
+    global _callers
+    with _lock:
+        if not _callers:
+            _limit.enter_context(_blas().limit(limits=1))
+        _callers += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _callers -= 1
+            if not _callers:
+                _limit.close()
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")

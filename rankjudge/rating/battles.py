@@ -16,11 +16,11 @@ from rankjudge.rating.arrays import (
     Indices,
     laplacian,
     merge_ties,
+    one_thread,
     sigmoid,
 )
 from rankjudge.rating.connectivity import mutually_reachable
 from rankjudge.rating.intervals import half_width
-from rankjudge.rating.threads import one_thread
 
 # A normal prior of deviation 5 on c, which keeps it finite when the advantage decides every battle.
 _PRECISION = 1 / 25

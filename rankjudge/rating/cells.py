@@ -8,7 +8,7 @@ import numpy as np
 from rankjudge.rating.arrays import Flags, Floats, Indices, distinct_rows
 from rankjudge.rating.sheet import Block, Sheet
 
-_FEWEST_TO_SORT = 2000  # pairs with like totals make a part with few cells and few radii
+_FEWEST_TO_SORT = 2000  # sorting more pairs by their totals leaves fewer cells in each part
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,8 @@ def conditional_moments(strength: Floats, cells: Cells) -> tuple[float, Floats, 
     strength = strength[cells.judges]
     gap = np.clip(strength[:, :, None] - strength[:, None], -700, 700)
     level = np.abs(gap) < 1e-4
-    twins = np.flatnonzero((level.sum(axis=2) > 1).any(axis=0))
-    log_polynomial, right, with_twin = _chances(strength, cells, twins)
+    equals = np.flatnonzero((level.sum(axis=2) > 1).any(axis=0))
+    log_polynomial, right, with_equal = _chances(strength, cells, equals)
 
     weight, sets = cells.weight[:, None], cells.judge_sets.astype(float)
 
@@ -36,18 +36,18 @@ def conditional_moments(strength: Floats, cells: Cells) -> tuple[float, Floats, 
             of_cells = np.add.reduceat(of_cells, starts)
         return products(of_cells, sets, cells.judges)
 
-    # P(j and k right) = (θk·P(j) - θj·P(k)) / (θk - θj), and `with_twin` is its limit at θj = θk.
+    # P(j and k right) = (θk·P(j) - θj·P(k)) / (θk - θj), and `with_equal` is its limit at θj = θk.
     half = with_each_judge(right * weight) / -np.expm1(np.where(level, 1, gap))
-    if len(twins):
-        limit = with_each_judge(with_twin * weight) / 2
-        half[:, twins] = np.where(level[:, twins], limit, half[:, twins])
+    if len(equals):
+        limit = with_each_judge(with_equal * weight) / 2
+        half[:, equals] = np.where(level[:, equals], limit, half[:, equals])
     scaled = right * np.sqrt(weight)
     links = products(scaled, scaled, cells.judges) - half - half.mT
     return float(cells.weight @ log_polynomial), right, links
 
 
-def _chances(strength: Floats, cells: Cells, twins: Indices) -> tuple[Floats, ...]:
-    """For each cell: log e_r, each judge's chance, and that of `twins` with an equal as well."""
+def _chances(strength: Floats, cells: Cells, equals: Indices) -> tuple[Floats, ...]:
+    """For each cell: log e_r, each judge's chance, and for `equals` that an equal is right too."""
     sets, count = cells.judge_sets.astype(float), cells.total.astype(np.intp)
     degree = int(sets.sum(axis=1).max())
     circle, turns = _transform(degree)
@@ -61,7 +61,7 @@ def _chances(strength: Floats, cells: Cells, twins: Indices) -> tuple[Floats, ..
     rungs = log_bounds.argmin(axis=1)
 
     log_polynomial = np.empty(len(count))
-    right, with_twin = np.empty((len(count), sets.shape[1])), np.empty((len(count), len(twins)))
+    right, with_equal = np.empty((len(count), sets.shape[1])), np.empty((len(count), len(equals)))
     for rung in np.bincount(rungs).nonzero()[0]:
         (here,) = (rungs == rung).nonzero()
         chance = sigmoid(for_rows(strength, here) - difficulties[rung])[:, :, None]
@@ -83,11 +83,11 @@ def _chances(strength: Floats, cells: Cells, twins: Indices) -> tuple[Floats, ..
 
         if_right = (turned / factors).conj()
         right[here] = times(terms, if_right.view(float).mT)
-        if len(twins):
-            with_twin[here] = times(terms, (if_right.take(twins, axis=1) ** 2).view(float).mT)
+        if len(equals):
+            with_equal[here] = times(terms, (if_right.take(equals, axis=1) ** 2).view(float).mT)
     seen = cells.judge_sets[cells.judge_set]
     right *= seen
-    return log_polynomial, right, with_twin * seen[:, twins]
+    return log_polynomial, right, with_equal * seen[:, equals]
 
 
 @lru_cache(maxsize=32)

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from rankjudge.rating.arrays import Floats
-from rankjudge.rating.threads import one_thread
+from rankjudge.rating.arrays import Floats, one_thread
 
 DAMPING = 0.85
 

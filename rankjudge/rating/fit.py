@@ -6,13 +6,20 @@ from typing import Literal
 
 import numpy as np
 
-from rankjudge.rating.arrays import ELO_CENTRE, ELO_PER_LOGIT, Flags, Floats, Indices, merge_ties
+from rankjudge.rating.arrays import (
+    ELO_CENTRE,
+    ELO_PER_LOGIT,
+    Flags,
+    Floats,
+    Indices,
+    merge_ties,
+    one_thread,
+)
 from rankjudge.rating.connectivity import beats, connected_groups, informative, mutually_reachable
 from rankjudge.rating.intervals import t95
 from rankjudge.rating.joint import pair_difficulty, paper_origin
 from rankjudge.rating.likelihood import Likelihood, Method
 from rankjudge.rating.sheet import Sheet
-from rankjudge.rating.threads import one_thread
 
 Separation = Literal["unbeaten", "winless", "separated"]
 Scale = tuple[Indices, float]  # judges, and the mean Elo that they have

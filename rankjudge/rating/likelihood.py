@@ -34,7 +34,7 @@ class Likelihood:
         self._blocks = list(make_cells(credit))
         self._earned, self._scored = credit.totals()
         self._drawn = one, other = np.nonzero(unbounded)
-        # A lead of under half a match gets a lighter draw, which cannot overturn it.
+        # The draw is made lighter where it could overturn a lead of under half a match.
         leads = (self._earned[one] - self._earned[other])[self._scored[one] == self._scored[other]]
         self._draw = 2 * leads[leads > 1e-7].min(initial=0.5) / (credit.judges - 1)
 
@@ -46,7 +46,7 @@ class Likelihood:
         for _ in range(500):
             step = _solve(_pinned(information), gradient)
             longest = np.abs(step).max()
-            # What a step leaves to go is about its square, unless rounding error drives it.
+            # After a Newton step, the error that remains is about the square of the step.
             if longest**2 < tolerance or gradient @ step < 1e-14:
                 return strength + step
             step *= min(1, 3 / longest)

@@ -18,7 +18,7 @@ from rankjudge.rating.arrays import Flags, Floats, Indices, distinct_rows
 
 Codes = NDArray[np.integer]
 
-# Matrix products are so quick that a row is worth packing only if it gets this much shorter.
+# Full rows multiply so quickly that dropping the gaps pays only if a row gets this much shorter.
 _PACKING_GAIN = 12
 _FEWEST_JUDGES_TO_PACK = 64
 _ENTRIES_PER_PART = 2**18

@@ -1,7 +1,7 @@
 import numpy as np
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from rankjudge.rating import threads
+from rankjudge.rating import arrays
 from rankjudge.rating.fit import fit
 from rankjudge.rating.simulate import simulate
 
@@ -13,7 +13,7 @@ def counts():
 
 
 def test_a_fit_runs_on_one_thread_and_leaves_the_users_setting(monkeypatch):
-    threads._blas.cache_clear()  # other tests may have loaded a second BLAS since
+    arrays._blas.cache_clear()  # other tests may have loaded a second BLAS since
     inverse, during = np.linalg.inv, set()
     monkeypatch.setattr(np.linalg, "inv", lambda matrix: during.update(counts()) or inverse(matrix))
     with threadpool_limits(2, "blas"):
@@ -23,7 +23,7 @@ def test_a_fit_runs_on_one_thread_and_leaves_the_users_setting(monkeypatch):
 
 
 def test_callers_that_overlap_restore_the_setting():
-    first, second = threads.one_thread(), threads.one_thread()
+    first, second = arrays.one_thread(), arrays.one_thread()
     with threadpool_limits(2, "blas"):
         before = counts()
         first.__enter__()
