@@ -156,8 +156,8 @@ def cluster_codes(clusters: Any, count: int) -> Indices:
 
 def clustered_variance(influence: Floats, codes: Indices) -> tuple[float, float]:
     """The variance of a mean from each observation's share of its error, and the t's freedom."""
-    if len(codes) == 1:
-        return 0.0, 0.0
+    if (count := len(codes)) == codes.max() + 1:  # each observation stands alone
+        return float(influence @ influence) * count / max(count - 1, 1), count - 1.0
     return _bell_mccaffrey(np.bincount(codes, influence), np.bincount(codes) / len(codes))
 
 

@@ -113,9 +113,13 @@ class Sheet:
         sums, counts = np.zeros((2, self.judges))
         for block in self.blocks:
             values = stacked(block.values, block.judges)
-            seen = ~np.isnan(values)
-            add_by_judge(sums, block.judges, np.where(seen, values, 0).sum(axis=1))
-            add_by_judge(counts, block.judges, seen.sum(axis=1, dtype=float))
+            total = values.sum(axis=1)
+            count = np.full(total.shape, float(values.shape[1]))
+            if np.isnan(total).any():
+                seen = ~np.isnan(values)
+                total, count = np.where(seen, values, 0).sum(axis=1), seen.sum(axis=1, dtype=float)
+            add_by_judge(sums, block.judges, total)
+            add_by_judge(counts, block.judges, count)
         return sums, counts
 
     def totals_by(self, group: Indices) -> tuple[Floats, Floats]:
@@ -133,7 +137,8 @@ class Sheet:
         if [block.values.shape[1] for block in self.blocks] == [self.judges]:
             (block,) = self.blocks
             one, other = block.values[:, first].copy(), block.values[:, second].copy()
-            both = ~np.isnan(one + other)
+            gaps = np.isnan(one + other)
+            both = ~gaps if gaps.any() else slice(None)
             return block.pairs[both], one[both], other[both]
         (its, one), (others, other) = self.columns[first], self.columns[second]
         pairs, here, there = np.intersect1d(its, others, assume_unique=True, return_indices=True)
