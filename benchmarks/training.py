@@ -36,9 +36,8 @@ from transformers.utils import is_flash_linear_attention_available
 from trl import SFTConfig, SFTTrainer
 
 from rankjudge.probe.examples import IGNORED
-from rankjudge.probe.kernels import TOLERANCE
 from rankjudge.probe.recipe import load_recipe
-from rankjudge.probe.training import adapter_trainer, lora_config, losses, optimisation
+from rankjudge.probe.training import TOLERANCE, adapter_trainer, lora_config, losses, optimisation
 
 FULL = {
     "vocab_size": 248_320,

@@ -23,5 +23,5 @@ corrupt: 0.0 # above 0, a control repeats the easiest band with this share of wr
 
 # These change speed and memory, not what is computed.
 memory_gb: null # GiB for each process; null is what the device has free
-compile: true # fuse norms and activations with torch.compile
+compile: true # torch.compile, checked against the plain layers on the first example
 save_steps: 25

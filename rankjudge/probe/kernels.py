@@ -1,7 +1,7 @@
 """Compiled decoder layers, in place only while an adapter trains."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -14,40 +14,14 @@ from transformers.models.qwen3_5.modeling_qwen3_5 import (
     torch_chunk_gated_delta_rule,
 )
 
-TOLERANCE = 0.15  # relative; bf16 rounding alone moves a deep model's gradient by several percent
-
 
 def decoder_layers(model: Any) -> list[Any]:
     return [module for module in model.modules() if isinstance(module, GradientCheckpointingLayer)]
 
 
-@contextmanager
-def checked_compilation(
-    model: Any, loss: Callable[[], Tensor], tell: Callable[[str], None]
-) -> Iterator[None]:
-    """Compile the layers, and keep them so only if the gradient of `loss` stays what it was."""
-    weights = [weight for weight in model.parameters() if weight.requires_grad]
+def compile_layers(model: Any, undo: ExitStack) -> None:
+    """Block by block, so that all layers of a kind share one compilation."""
 
-    def gradient() -> Tensor:
-        parts = torch.autograd.grad(loss(), weights, materialize_grads=True)
-        return torch.cat([part.flatten().float() for part in parts])
-
-    expected = gradient()
-    with ExitStack() as stack:
-        _compile(model, stack)
-        try:
-            gap = float((gradient() - expected).norm() / expected.norm())
-            problem = "" if gap <= TOLERANCE else f"their gradient is off by {gap:.0%}"
-        except Exception as error:  # such as a machine without a C compiler
-            problem = f"{type(error).__name__}: {str(error).strip()[:200]}"
-        del expected
-        if problem:
-            stack.close()
-            tell(f"Training without compiled layers, which failed their check: {problem}")
-        yield
-
-
-def _compile(model: Any, undo: ExitStack) -> None:
     def replace(module: Any, forward: Callable[..., Any]) -> None:
         module.forward = forward
         undo.callback(delattr, module, "forward")

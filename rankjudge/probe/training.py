@@ -17,9 +17,11 @@ from trl.trainer.sft_trainer import SFTTrainer
 from rankjudge.core.errors import InputError
 from rankjudge.models.local.checkpoints import locate
 from rankjudge.probe.examples import IGNORED
-from rankjudge.probe.kernels import checked_compilation, decoder_layers
+from rankjudge.probe.kernels import compile_layers, decoder_layers
 from rankjudge.probe.memory import Checkpointing
 from rankjudge.probe.recipe import Recipe
+
+TOLERANCE = 0.15  # relative, on a gradient; it allows for bf16 rounding through many layers
 
 
 class _OneDeviceConfig(SFTConfig):
@@ -41,12 +43,40 @@ class TargetTrainer(SFTTrainer):
     """SFTTrainer's loss, one example to a pass: no padding to pay for and no state to leak."""
 
     checkpointing: Checkpointing
+    shortcuts = True  # False leaves the loss to TRL
+
+    def check(
+        self, model: Any, first: dict[str, list[int]], compiled: bool, undo: ExitStack
+    ) -> str:
+        """Compile if asked, and say how the first gradient then differs from TRL's, if it does."""
+        inputs = {name: t.to(model.device) for name, t in self.data_collator([first]).items()}
+        weights = [weight for weight in model.parameters() if weight.requires_grad]
+
+        def gradient(loss: Callable[[], torch.Tensor]) -> torch.Tensor:
+            with self.accelerator.autocast():
+                total = loss()
+            parts = torch.autograd.grad(total, weights, materialize_grads=True)
+            return torch.cat([part.flatten().float() for part in parts])
+
+        expected = gradient(lambda: -model(**inputs, fused_lm_head=True).log_probs.sum())
+        try:
+            if compiled:
+                compile_layers(model, undo)
+            found = gradient(
+                lambda: _target_loss(model, inputs["input_ids"][0], inputs["labels"][0])
+            )
+        except Exception as error:  # such as a machine without a C compiler
+            return f"{type(error).__name__}: {str(error).strip()[:200]}"
+        gap = float((found - expected).norm() / expected.norm())
+        return "" if gap <= TOLERANCE else f"the gradient is off by {gap:.0%}"
 
     def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
         (tokens,), (labels,) = inputs["input_ids"], inputs["labels"]
         self.checkpointing.fit(len(tokens))
+        if not self.shortcuts:
+            return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)  # type: ignore[no-untyped-call]
         loss = _target_loss(model, tokens, labels)
         # The count covers the whole update on all processes, whose gradients are then averaged.
         return loss / num_items_in_batch * self.accelerator.num_processes
@@ -116,16 +146,7 @@ def adapter_trainer(
         peft_config=lora_config(recipe),
     )
     trainer.remove_callback(PrinterCallback)
-    vars(model).pop("forward", None)  # TRL wraps it, and each trainer would wrap it again
     adapted: Any = trainer.model
-    first = trainer.data_collator([examples[0]])
-
-    def first_loss() -> torch.Tensor:
-        with trainer.accelerator.autocast():
-            return _target_loss(
-                model, *(first[n][0].to(model.device) for n in ("input_ids", "labels"))
-            )
-
     try:
         with ExitStack() as stack:
             model.train()
@@ -133,8 +154,12 @@ def adapter_trainer(
                 model.activation_checkpointing_enable()
                 stack.callback(model.activation_checkpointing_disable)
                 stack.callback(model.disable_input_require_grads)
-            if recipe.compile:
-                stack.enter_context(checked_compilation(model, first_loss, tell))
+            if recipe.compile or model.device.type != "cpu":
+                compiled = stack.enter_context(ExitStack())
+                if problem := trainer.check(model, examples[0], recipe.compile, compiled):
+                    compiled.close()
+                    trainer.shortcuts = False
+                    tell(f"Training TRL's slower way, since the faster one failed: {problem}")
             with trainer.accelerator.autocast():
                 trainer.checkpointing = Checkpointing(model, recipe.memory_gb, processes)
             yield trainer
@@ -144,6 +169,7 @@ def adapter_trainer(
         ) from error
     finally:
         trainer.accelerator.free_memory()
+        vars(model).pop("forward", None)  # TRL wraps it, and the next trainer would wrap it again
         adapted.unload().eval()
 
 

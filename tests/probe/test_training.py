@@ -119,9 +119,8 @@ def test_the_layers_that_are_rewritten_for_compiling_learn_the_same(tmp_path, mo
     """Compiling takes a minute, so it is left to `benchmarks/training.py --tiny --compile`."""
     monkeypatch.setattr(torch, "compile", lambda function, **_: function)
     model, tokenizer = tiny_model(QWEN)
-    kinds = [type(module) for module in model.modules()]
     rewritten, _ = train(model, tokenizer, tmp_path / "rewritten", COMPILED)
-    assert [type(module) for module in model.modules()] == kinds
+    assert not any("forward" in vars(module) for module in model.modules())
     assert rewritten == pytest.approx(train(model, tokenizer, tmp_path / "plain")[0], rel=1e-3)
 
 
@@ -137,4 +136,5 @@ def test_compiled_layers_that_fail_their_check_are_not_used(fault, reason, tmp_p
     notes = []
     found = train(*tiny_model(QWEN), tmp_path / "faulty", COMPILED, tell=notes.append)
     assert len(notes) == 1 and reason in notes[0]
-    torch.testing.assert_close(found, train(*tiny_model(QWEN), tmp_path / "plain"))
+    plain = train(*tiny_model(QWEN), tmp_path / "plain")
+    torch.testing.assert_close(found, plain, atol=3e-3, rtol=1e-3)
