@@ -27,7 +27,7 @@ USUAL = {
     "local_judging": ["--pairs", "3", "--max-tokens", "40"],
     "space": [],
 }
-WHEN_NAMED = ["calibration", "faults", "gate", "parser", "training"]
+WHEN_NAMED = ["caching", "calibration", "faults", "gate", "parser", "training"]
 
 
 def main():

@@ -17,10 +17,11 @@ from tests.support.chat_server import FINAL, PASSING, TRUNCATED
 from tests.support.faults import CALLS_PER_PAIR, Ordeal
 
 
-def faults(seed):
+def faults(seed, backend):
+    kinds = [kind for kind in [*PASSING, *TRUNCATED] if kind != "ollama_cut" or backend == "server"]
     chance = random.Random(seed)
     for stopping in cycle(FINAL):
-        yield from chance.choices([*PASSING, *TRUNCATED], k=149)
+        yield from chance.choices(kinds, k=149)
         yield stopping
 
 
@@ -30,15 +31,19 @@ def main():
     parser.add_argument("--kills", type=int, default=20)
     parser.add_argument("--concurrency", type=int, default=64)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--backend", default="server", help="or openai, anthropic, gemini, azure")
+    parser.add_argument("--batch", action="store_true")
     options, began = parser.parse_args(), time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
         ordeal = Ordeal(
             folder,
             pairs=options.calls // CALLS_PER_PAIR,
-            faults=lambda command: faults(f"{options.seed} {command}"),
+            faults=lambda command: faults(f"{options.seed} {command}", options.backend),
             kills=options.kills // 2,
             concurrency=options.concurrency,
             seed=options.seed,
+            backend=options.backend,
+            batch=options.batch,
         ).run()
         differing = ordeal.differing()
 

@@ -9,15 +9,17 @@ rankjudge sent.
 import argparse
 import json
 import math
+import os
 import tempfile
 from pathlib import Path
 
 from benchmarks.inputs import Writer, write_pairs
 from benchmarks.measuring import RANKJUDGE, Cost, peer_python, print_header, print_row, run
-from tests.support.chat_server import ChatServer
+from tests.support.providers import ProviderServer
 
 DELAY = 1.0
 DOCUMENT_WORDS = 500
+BACKENDS = ["anthropic", "gemini", "azure", "ollama", "litellm"]
 INSPECT = """
 import sys
 from inspect_ai import Task, eval
@@ -45,19 +47,24 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", type=int, default=2560)
     parser.add_argument("--concurrency", type=int, default=256)
+    parser.add_argument("--backends", nargs="*", default=BACKENDS)
     options = parser.parse_args()
     calls, width = options.calls, options.concurrency
     python, writer = peer_python("inspect_ai", "inspect-ai openai"), Writer()
     reply = writer.judgment()
 
     print_header("Client", "Share of the ideal rate", "CPU a call, ms", *Cost.HEADER)
-    with tempfile.TemporaryDirectory() as name, ChatServer(lambda _: reply, delay=DELAY) as server:
+    os.environ["AZURE_OPENAI_API_KEY"] = "none"
+    server = ProviderServer(lambda _: reply, delay=DELAY, checks=False)
+    with tempfile.TemporaryDirectory() as name, server:
         folder = Path(name)
         pairs = write_pairs(folder / "pairs.parquet", writer.pairs(calls, DOCUMENT_WORDS))
-        judge = [*RANKJUDGE, "judge", pairs, "--judge", server.model()]
-        judge += ["--concurrency", width, "--out", folder / "run"]
-        measure("rankjudge", judge, server, calls, width)
+        judge = [*RANKJUDGE, "judge", pairs, "--concurrency", width, "--out", folder / "run"]
+        measure("rankjudge", [*judge, "--judge", server.model()], server, calls, width)
         prompts = [body["messages"] for body in server.requests]
+        for backend in options.backends:
+            model = server.named(backend, "anthropic/m" if backend == "litellm" else "m")
+            measure(f"rankjudge, `{backend}:`", [*judge, "--judge", model], server, calls, width)
         if python:
             samples = folder / "samples.jsonl"
             rows = (json.dumps({"input": prompt, "target": "A"}) + "\n" for prompt in prompts)

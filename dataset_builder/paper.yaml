@@ -6,7 +6,7 @@
 
 build:
   docs: [ml, med, fin]
-  generator: openrouter:openai/gpt-5.5
+  generator: {model: openrouter:openai/gpt-5.5, max_tokens: 32768}
   planting: paper
   pairs: 1200
   max_candidates: 1 # as in the paper, a rejected candidate is neither replaced

@@ -1,22 +1,22 @@
 # The 21 judges of the RankJudge paper, each with the document and with reasoning on.
-- {name: opus-4.7, model: openrouter:anthropic/claude-opus-4.7, reasoning: true}
-- {name: sonnet-4.6, model: openrouter:anthropic/claude-sonnet-4.6, reasoning: true}
-- {name: haiku-4.5, model: openrouter:anthropic/claude-haiku-4.5, reasoning: true}
-- {name: deepseek-v3.2, model: openrouter:deepseek/deepseek-v3.2, reasoning: true}
-- {name: gemini-3.1-pro, model: openrouter:google/gemini-3.1-pro-preview, reasoning: true}
-- {name: gemini-3-flash, model: openrouter:google/gemini-3-flash-preview, reasoning: true}
-- {name: gemma-4-31b, model: openrouter:google/gemma-4-31b-it, reasoning: true}
-- {name: gemma-4-26b-a4b, model: openrouter:google/gemma-4-26b-a4b-it, reasoning: true}
-- {name: minimax-m2.7, model: openrouter:minimax/minimax-m2.7, reasoning: true}
-- {name: mistral-small-4-119b, model: openrouter:mistralai/mistral-small-2603, reasoning: true}
-- {name: kimi-k2.6, model: openrouter:moonshotai/kimi-k2.6, reasoning: true}
-- {name: gpt-5.5, model: openrouter:openai/gpt-5.5, reasoning: true}
-- {name: gpt-5.4, model: openrouter:openai/gpt-5.4, reasoning: true}
-- {name: gpt-5.4-mini, model: openrouter:openai/gpt-5.4-mini, reasoning: true}
-- {name: gpt-oss-120b, model: openrouter:openai/gpt-oss-120b, reasoning: true}
-- {name: gpt-oss-20b, model: openrouter:openai/gpt-oss-20b, reasoning: true}
-- {name: qwen3.6-plus, model: openrouter:qwen/qwen3.6-plus, reasoning: true}
-- {name: qwen3.5-397b-a17b, model: openrouter:qwen/qwen3.5-397b-a17b, reasoning: true}
-- {name: qwen3.5-122b-a10b, model: openrouter:qwen/qwen3.5-122b-a10b, reasoning: true}
-- {name: qwen3.5-35b-a3b, model: openrouter:qwen/qwen3.5-35b-a3b, reasoning: true}
-- {name: glm-5.1, model: openrouter:z-ai/glm-5.1, reasoning: true}
+- {name: opus-4.7, model: openrouter:anthropic/claude-opus-4.7, reasoning: true, max_tokens: 32768}
+- {name: sonnet-4.6, model: openrouter:anthropic/claude-sonnet-4.6, reasoning: true, max_tokens: 32768}
+- {name: haiku-4.5, model: openrouter:anthropic/claude-haiku-4.5, reasoning: true, max_tokens: 32768}
+- {name: deepseek-v3.2, model: openrouter:deepseek/deepseek-v3.2, reasoning: true, max_tokens: 32768}
+- {name: gemini-3.1-pro, model: openrouter:google/gemini-3.1-pro-preview, reasoning: true, max_tokens: 32768}
+- {name: gemini-3-flash, model: openrouter:google/gemini-3-flash-preview, reasoning: true, max_tokens: 32768}
+- {name: gemma-4-31b, model: openrouter:google/gemma-4-31b-it, reasoning: true, max_tokens: 32768}
+- {name: gemma-4-26b-a4b, model: openrouter:google/gemma-4-26b-a4b-it, reasoning: true, max_tokens: 32768}
+- {name: minimax-m2.7, model: openrouter:minimax/minimax-m2.7, reasoning: true, max_tokens: 32768}
+- {name: mistral-small-4-119b, model: openrouter:mistralai/mistral-small-2603, reasoning: true, max_tokens: 32768}
+- {name: kimi-k2.6, model: openrouter:moonshotai/kimi-k2.6, reasoning: true, max_tokens: 32768}
+- {name: gpt-5.5, model: openrouter:openai/gpt-5.5, reasoning: true, max_tokens: 32768}
+- {name: gpt-5.4, model: openrouter:openai/gpt-5.4, reasoning: true, max_tokens: 32768}
+- {name: gpt-5.4-mini, model: openrouter:openai/gpt-5.4-mini, reasoning: true, max_tokens: 32768}
+- {name: gpt-oss-120b, model: openrouter:openai/gpt-oss-120b, reasoning: true, max_tokens: 32768}
+- {name: gpt-oss-20b, model: openrouter:openai/gpt-oss-20b, reasoning: true, max_tokens: 32768}
+- {name: qwen3.6-plus, model: openrouter:qwen/qwen3.6-plus, reasoning: true, max_tokens: 32768}
+- {name: qwen3.5-397b-a17b, model: openrouter:qwen/qwen3.5-397b-a17b, reasoning: true, max_tokens: 32768}
+- {name: qwen3.5-122b-a10b, model: openrouter:qwen/qwen3.5-122b-a10b, reasoning: true, max_tokens: 32768}
+- {name: qwen3.5-35b-a3b, model: openrouter:qwen/qwen3.5-35b-a3b, reasoning: true, max_tokens: 32768}
+- {name: glm-5.1, model: openrouter:z-ai/glm-5.1, reasoning: true, max_tokens: 32768}

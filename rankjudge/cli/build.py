@@ -89,6 +89,8 @@ def build(
     seed: options.Seed = 0,
     concurrency: options.Concurrency = None,
     max_cost: options.MaxCost = None,
+    batch: options.Batch = False,
+    wait: options.Wait = None,
     dry_run: options.DryRun = False,
     as_json: output.JsonFlag = False,
 ) -> None:
@@ -121,6 +123,8 @@ def build(
         seed=seed,
         concurrency=concurrency,
         max_cost=max_cost,
+        batch=batch,
+        wait=wait,
         dry_run=dry_run,
     )
     if not as_json:

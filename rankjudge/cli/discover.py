@@ -28,6 +28,8 @@ def discover(
     ] = 2,
     concurrency: options.Concurrency = None,
     max_cost: options.MaxCost = None,
+    batch: options.Batch = False,
+    wait: options.Wait = None,
     dry_run: options.DryRun = False,
     as_json: output.JsonFlag = False,
 ) -> None:
@@ -44,6 +46,8 @@ def discover(
         min_dialogues=min_dialogues,
         concurrency=concurrency,
         max_cost=max_cost,
+        batch=batch,
+        wait=wait,
         dry_run=dry_run,
     )
     if not as_json and result.taxonomy_file and (coverage := result.coverage()):

@@ -57,6 +57,8 @@ def judge(
     ] = False,
     concurrency: options.Concurrency = None,
     max_cost: options.MaxCost = None,
+    batch: options.Batch = False,
+    wait: options.Wait = None,
     dry_run: options.DryRun = False,
     as_json: output.JsonFlag = False,
 ) -> None:
@@ -85,6 +87,8 @@ def judge(
             seed=seed,
             concurrency=concurrency,
             max_cost=max_cost,
+            batch=batch,
+            wait=wait,
             dry_run=dry_run,
         )
     if result.ratings and not as_json:

@@ -14,6 +14,19 @@ MaxCost = Annotated[
     float | None,
     typer.Option(min=0, metavar="USD", help="Stop, resumably, at this spend.", show_default=False),
 ]
+Batch = Annotated[
+    bool,
+    typer.Option("--batch", help="Call openai: and anthropic: in batches, at half price."),
+]
+Wait = Annotated[
+    float | None,
+    typer.Option(
+        min=0,
+        metavar="MINUTES",
+        help="Wait this long for batches, then exit 1; the same command collects them.",
+        show_default="until they end",
+    ),
+]
 DryRun = Annotated[
     bool, typer.Option("--dry-run", help="Show the calls and tokens needed; call nothing.")
 ]

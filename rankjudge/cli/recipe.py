@@ -13,13 +13,15 @@ def recipe(
         Path, typer.Argument(help="A YAML file with build, judge and release sections.")
     ],
     max_cost: options.MaxCost = None,
+    batch: options.Batch = False,
+    wait: options.Wait = None,
     dry_run: options.DryRun = False,
     as_json: output.JsonFlag = False,
 ) -> None:
     """Build, judge and release with one command. Run it again to go on."""
     from rankjudge.release.recipe import run_recipe
 
-    result = run_recipe(file, dry_run=dry_run, max_cost=max_cost)
+    result = run_recipe(file, dry_run=dry_run, max_cost=max_cost, batch=batch, wait=wait)
     if as_json:
         output.print_json(result.to_dict())
     else:

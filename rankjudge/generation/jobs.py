@@ -9,10 +9,9 @@ from rankjudge.core.records import Item
 from rankjudge.core.taxonomy import Taxonomy
 from rankjudge.generation.calls import Asker, prompt
 from rankjudge.models.caller import Caller
-from rankjudge.models.report import Plan
+from rankjudge.models.report import Plan, total
 from rankjudge.models.spec import Model
 from rankjudge.models.tokens import estimate_tokens
-from rankjudge.models.totals import total
 
 # A call that is still to come: its prompt, its model, and the tokens that it reads and writes
 # besides the prompt's own text.

@@ -65,6 +65,8 @@ def build(
     seed: int = 0,
     concurrency: int | None = None,
     max_cost: float | None = None,
+    batch: bool = False,
+    wait: float | None = None,
     dry_run: bool = False,
     progress: bool = True,
 ) -> BuildResult:
@@ -113,7 +115,14 @@ def build(
     agentic = any(uses_tools(log.conversations[0]) for log in read.values())
     types = chosen_taxonomy(taxonomy or ("agent" if agentic else None))
     settings = Settings(
-        Caller(run.path, concurrency=concurrency, max_cost=max_cost, dry_run=dry_run),
+        Caller(
+            run.path,
+            concurrency=concurrency,
+            max_cost=max_cost,
+            batch=batch,
+            wait=wait,
+            dry_run=dry_run,
+        ),
         types,
         generators,
         checker,

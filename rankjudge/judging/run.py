@@ -67,6 +67,8 @@ def judge(
     keep_going: bool = False,
     concurrency: int | None = None,
     max_cost: float | None = None,
+    batch: bool = False,
+    wait: float | None = None,
     dry_run: bool = False,
     progress: bool = True,
 ) -> JudgeResult:
@@ -99,7 +101,9 @@ def judge(
     folder = Path(out) if out else default_folder(given, models)
     if folder:
         check_folder(RunFolder(folder), given)
-    caller = Caller(folder, concurrency=concurrency, max_cost=max_cost, dry_run=dry_run)
+    caller = Caller(
+        folder, concurrency=concurrency, max_cost=max_cost, batch=batch, wait=wait, dry_run=dry_run
+    )
     caller.check([model for model in models if model.backend != "baseline"])
 
     ran = run_judges(ready, chosen, caller, progress=progress, keep_going=keep_going)

@@ -72,12 +72,17 @@ def _is_claude(model: Model) -> bool:
     return model.backend == "anthropic" or "claude" in name or "anthropic/" in name
 
 
-def shared_part(request: Request) -> str:
-    """The last message up to the end of its document, where that makes a start worth caching."""
-    *earlier, last = (message["content"] for message in request.messages)
-    document, end, rest = last.partition(_END_OF_DOCUMENT)
-    is_long = sum(map(len, earlier)) + len(document) >= SHORTEST_CACHED
-    return document + end if is_long and rest.strip() else ""
+def shared_part(request: Request) -> list[str]:
+    """The messages' texts up to the end of the document, if that is a start worth caching."""
+    texts = [message["content"] for message in request.messages]
+    for number, text in enumerate(texts):
+        document, end, rest = text.partition(_END_OF_DOCUMENT)
+        if end:
+            is_last = number == len(texts) - 1
+            shared = [*texts[:number], document + end if is_last else text]
+            is_long = sum(map(len, shared)) >= SHORTEST_CACHED
+            return shared if is_long and (rest.strip() or not is_last) else []
+    return []
 
 
 def _cache_marks(model: Model, request: Request) -> Body:
@@ -90,11 +95,15 @@ def _cache_marks(model: Model, request: Request) -> Body:
     else:
         return fields  # the others cache by themselves
     messages: list[Any] = list(request.messages)
-    if (first := messages[0])["role"] == "system" and first["content"]:  # free where it is short
-        messages[0] = first | {"content": [{"type": "text", "text": first["content"], **mark}]}
-    if request.cache and (shared := shared_part(request)):
-        own = {"type": "text", "text": messages[-1]["content"][len(shared) :]}
-        messages[-1] = messages[-1] | {"content": [{"type": "text", "text": shared, **mark}, own]}
+    shared, marked = shared_part(request), {}  # how much of which message
+    if messages[0]["role"] == "system" and len(shared) != 1:  # free where it is too short to cache
+        marked[0] = messages[0]["content"]
+    if shared and request.cache:
+        marked[len(shared) - 1] = shared[-1]
+    for number, text in marked.items():
+        parts = [{"text": text, **mark}, {"text": messages[number]["content"][len(text) :]}]
+        content = [{"type": "text"} | part for part in parts if part["text"]]
+        messages[number] = messages[number] | {"content": content or ""}
     return fields | {"messages": messages}
 
 

@@ -30,15 +30,13 @@ class Prefixes:
         self, model: Model, request: Request, wait: bool
     ) -> AsyncIterator[Callable[[], Request]]:
         """Yields what gives the request to send. The later that is called, the more it knows."""
-        if not (shared := model.kind.caches and shared_part(request)):
+        if not (shared := shared_part(request) if model.kind.caches else []):
             yield lambda: request
             return
-        prefix = hash(
-            (shared, orjson.dumps([request.messages[:-1], suited_schema(model, request)]))
-        )
+        prefix = hash((*shared, orjson.dumps(suited_schema(model, request))))
         self._calls[prefix] += 1
         # Pairs that shared a document at one stage will share it at the next.
-        first_use = self._first_use.setdefault(hash(shared), prefix)
+        first_use = self._first_use.setdefault(hash(shared[-1]), prefix)
         is_first = prefix not in self._warm
         warm = self._warm.setdefault(prefix, asyncio.Event())
         try:

@@ -1,6 +1,6 @@
 """What a run's calls came to."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,13 +9,21 @@ from rankjudge.core.text import counted
 from rankjudge.models.chat import Reply
 from rankjudge.models.prices import cost
 from rankjudge.models.spec import Model
-from rankjudge.models.totals import total_of_rows
 
 ASSUMED_REPLY_TOKENS = 500
 
 
 def assumed_reply_tokens(model: Model) -> int:
     return min(ASSUMED_REPLY_TOKENS, model.max_tokens or ASSUMED_REPLY_TOKENS)
+
+
+def total(spenders: Sequence["Reply | CallReport"]) -> dict[str, Any]:
+    """Tokens and cost by column name; None where none of them was measured."""
+    totals = {}
+    for name in ("prompt_tokens", "completion_tokens", "cost_usd"):
+        measured = [value for one in spenders if (value := getattr(one, name)) is not None]
+        totals[name] = sum(measured) if measured else None
+    return totals
 
 
 @dataclass(frozen=True)
@@ -31,8 +39,8 @@ class Plan:
         """With one more call, of so many tokens."""
         prompt, completion = self.prompt_tokens + reads, self.completion_tokens + writes
         price = cost(model, reads, writes, batched=batched)
-        total = None if price is None else price + (self.cost_usd or 0)
-        return Plan(self.calls + 1, prompt, completion, total)
+        dollars = None if price is None else price + (self.cost_usd or 0)
+        return Plan(self.calls + 1, prompt, completion, dollars)
 
     def __str__(self) -> str:
         size = f"{counted(self.calls, 'call')}, with about {self.prompt_tokens:,} prompt tokens"
@@ -60,7 +68,7 @@ class CallReport:
     notes: tuple[str, ...] = ()
 
     def adding(self, reply: Reply) -> "CallReport":
-        measured: dict[str, Any] = total_of_rows([vars(self), vars(reply)])
+        measured = total([self, reply])
         unpriced = self.unpriced + (reply.answered and reply.cost_usd is None)
         measured["cached_tokens"] = self.cached_tokens + (reply.cache_read_tokens or 0)
         return replace(self, calls=self.calls + 1, unpriced=unpriced, **measured)

@@ -79,6 +79,8 @@ def answer(
     openai_api_base: str | None = None,
     concurrency: int | None = None,
     max_cost: float | None = None,
+    batch: bool = False,
+    wait: float | None = None,
     dry_run: bool = False,
     progress: bool = True,
 ) -> RunResult:
@@ -105,7 +107,14 @@ def answer(
     name = file_name(base)
     path = answer_file or bench.path / "model_answer" / f"{name}.jsonl"
     file = RowFile(path, lambda row: str(row.get("question_id")), "choices")
-    caller = Caller(file.store(name), concurrency=concurrency, max_cost=max_cost, dry_run=dry_run)
+    caller = Caller(
+        file.store(name),
+        concurrency=concurrency,
+        max_cost=max_cost,
+        batch=batch,
+        wait=wait,
+        dry_run=dry_run,
+    )
     caller.check([base])
     heats = set(map(_temperature, bench.questions))
     models = {heat: resolve_model(base, temperature=heat) for heat in heats}

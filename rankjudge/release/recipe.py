@@ -65,7 +65,12 @@ class RecipeResult:
 
 
 def run_recipe(
-    path: str | Path, *, dry_run: bool = False, max_cost: float | None = None
+    path: str | Path,
+    *,
+    dry_run: bool = False,
+    max_cost: float | None = None,
+    batch: bool = False,
+    wait: float | None = None,
 ) -> RecipeResult:
     """Go as far as the replies allow; running it again goes on from there.
 
@@ -76,7 +81,8 @@ def run_recipe(
     def limited(arguments: Arguments, spent: float | None = None) -> Arguments:
         left = None if max_cost is None else max(max_cost - (spent or 0), 0)
         limits = [limit for limit in (left, arguments.get("max_cost")) if limit is not None]
-        return arguments | {"max_cost": min(limits, default=None), "dry_run": dry_run}
+        arguments = arguments | {"max_cost": min(limits, default=None), "dry_run": dry_run}
+        return {"batch": batch, "wait": wait} | arguments
 
     if recipe.build:
         built = build(**limited(recipe.build))

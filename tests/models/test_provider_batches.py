@@ -4,12 +4,16 @@ import json
 from collections import Counter
 
 import pytest
+from typer.testing import CliRunner
 
+from rankjudge.cli import app
 from rankjudge.core.errors import InputError
 from rankjudge.models.services.anthropic import AnthropicService
 from rankjudge.models.services.openai import OpenAIService
 from tests.models.asking import echo, question, run
 from tests.support.chat_server import CUT, FINAL, PASSING, completion, error, in_turn
+from tests.support.planting import planter
+from tests.support.scripted import perfect_judge
 
 NAMES = {"openai": "openai:gpt-5.4-mini", "anthropic": "anthropic:claude-haiku-4-5"}
 
@@ -135,3 +139,23 @@ def test_what_cannot_be_batched(provider, tmp_path, caplog):
     assert all(run(["openai:m", "hf:m"], 1, tmp_path, batch=True)[0])
     assert (len(provider.batched), len(provider.requests)) == (1, 1)
     assert "hf:m, which will be called directly" in caplog.text
+
+
+def test_build_and_judge_from_the_command_line(provider, tmp_path):
+    def command(*arguments):
+        return CliRunner().invoke(app, arguments, catch_exceptions=False).exit_code
+
+    (tmp_path / "notes.md").write_text("Some facts. " * 50)
+    provider.reply, provider.looks = planter, 2
+    build = ["build", "notes.md", "--generator", "anthropic:m", "--pairs", "3"]
+    codes = [command(*build, "--out", "run", "--batch", "--wait", "0")]
+    while codes[-1] == 1 and len(codes) < 30:
+        codes.append(command(*build, "--out", "run", "--batch", "--wait", "0"))
+    assert (codes[0], codes[-1], provider.requests) == (1, 0, [])
+    assert command(*build, "--out", "direct") == 0
+    assert len(provider.requests) == len(provider.batched)
+    direct, batched = ((tmp_path / out / "pairs.parquet").read_bytes() for out in ("direct", "run"))
+    assert direct == batched
+    provider.reply = perfect_judge
+    assert command("judge", "run", "--judge", "openai:m", "--batch") == 0
+    assert len(provider.batched) == len(provider.requests) + 3

@@ -20,6 +20,7 @@ from pathlib import Path
 from rankjudge.core.text import digest
 from rankjudge.models.store import SPARE_BYTES
 from tests.support.chat_server import FAULTS, ChatServer, completion
+from tests.support.providers import ProviderServer
 from tests.support.scripted import builder, perfect_judge, prompt_of
 
 CALLS_PER_PAIR = 10  # six to build it, and two for each judge
@@ -50,9 +51,14 @@ class Start:
 
 
 class Ordeal:
-    """`faults(command)` names the faults to deal, in order. After the last, the server is well."""
+    """`faults(command)` names the faults to deal, in order. After the last, the server is well.
 
-    def __init__(self, folder, *, pairs, faults, kills, concurrency, seed=0):
+    With `batch`, the faulty run goes through batches, and the clean run still calls directly.
+    """
+
+    def __init__(
+        self, folder, *, pairs, faults, kills, concurrency, seed=0, backend="server", batch=False
+    ):
         self.folder, self.pairs, self.concurrency = Path(folder), pairs, concurrency
         self.disk = full_disk_kind()
         self.needed = Counter()  # the clean run's requests
@@ -62,7 +68,9 @@ class Ordeal:
         self._seed = seed
         self._chance, self._moments = random.Random(seed), random.Random(seed + 1)
         self._answered = defaultdict(Counter)  # by process, which its API key names
-        self._server = ChatServer(self._reply, delay=0.01)
+        self._backend, self._batch = backend, batch
+        server = ChatServer if backend == "server" else ProviderServer
+        self._server = server(self._reply, delay=0.01)
 
     def run(self):
         with self._server:
@@ -73,6 +81,7 @@ class Ordeal:
                 self.needed += self._answered[name]
                 self._chance.seed(self._seed)  # or earlier kills would shift the faults
                 self._deck = iter(self._faults(name))
+                command = [*command, *["--batch"] * self._batch]
                 self._persevere([*command, "--out", "faulty"], self.needed.total() - before, name)
                 self._deck = iter(())
         return self
@@ -80,13 +89,15 @@ class Ordeal:
     def differing(self):
         clean, faulty = self.folder / "clean", self.folder / "faulty"
         names = {path.name for path in [*clean.iterdir(), *faulty.iterdir()]}
-        litter = [name for name in names if not (clean / name).exists()]
+        litter = [name for name in names - {"batches.sqlite"} if not (clean / name).exists()]
         return litter + [
             n for n in RESULTS if (clean / n).read_bytes() != (faulty / n).read_bytes()
         ]
 
     def paid_twice(self):
         """Answers to requests that the store, or that same process, had already had answered."""
+        if self._batch:  # where not even a kill may lose one
+            return (sum((start.answered for start in self.starts), Counter()) - self.needed).total()
         return sum((start.answered - (self.needed - start.stored)).total() for start in self.starts)
 
     def _commands(self):
@@ -94,10 +105,10 @@ class Ordeal:
         documents.mkdir()
         for number in range(self.pairs):
             (documents / f"{number}.md").write_text(f"Fact {number} holds. " * 60)
-        judge = {"model": self._server.model("judge")}
+        judge = {"model": self._model("judge")}
         roster = [judge | {"both_orders": True}, judge | {"protocol": "pointwise"}]
         (self.folder / "roster.yaml").write_text(json.dumps(roster))
-        generator = ["--generator", self._server.model("builder"), "--max-candidates", "10"]
+        generator = ["--generator", self._model("builder"), "--max-candidates", "10"]
         return {
             "build": [
                 "build",
@@ -111,12 +122,20 @@ class Ordeal:
             "judge": ["judge", "OUT", "--roster", "roster.yaml"],
         }
 
+    def _model(self, name):
+        server = self._server
+        return (
+            server.model(name) if self._backend == "server" else server.named(self._backend, name)
+        )
+
     def _reply(self, body):
         if self._chance.random() < FAULT_RATE and (fault := next(self._deck, None)):
             self.dealt[fault] += 1
             return FAULTS[fault]
         request = digest(body)
-        self._answered[self._server.headers[-1]["Authorization"].split()[1]][request] += 1
+        headers = {name.lower(): value for name, value in self._server.headers[-1].items()}
+        key = headers.get("x-goog-api-key") or headers["authorization"].split()[1]
+        self._answered[key][request] += 1
         # A refusal is an answer, so the clean run meets the same ones.
         if int(digest(body["messages"]), 16) % 50 == 0:
             return completion(None, refusal="I cannot help.", reasoning=request)
@@ -145,7 +164,11 @@ class Ordeal:
                     start.ending, write_is_due = "killed", False
                 elif moments and answers() > moments[0]:
                     start.ending, moments = "killed", moments[1:]
-                    time.sleep(self._moments.random() / 50)
+                    time.sleep(
+                        self._moments.random() ** 3 * 2
+                        if self._batch
+                        else self._moments.random() / 50
+                    )
                 else:
                     time.sleep(0.0005)
             if start.ending == "killed":
@@ -158,7 +181,7 @@ class Ordeal:
                 start.ending = "stopped" if "Stopped." in log else "incomplete"
             # A copy, since the server may yet read a killed process's last requests.
             start.lost = (start.stored + start.answered.copy() - self._stored()).total()
-            if code == 0:
+            if code == 0 and "cut short" not in log:  # a prompt that did not fit is tried again
                 return
             assert len(self.starts) < 300, log
 
@@ -175,7 +198,7 @@ class Ordeal:
             return subprocess.Popen(
                 [*wrapper, sys.executable, "-m", "rankjudge", *arguments],
                 cwd=self.folder,
-                env=os.environ | {"RANKJUDGE_API_KEY": key},
+                env=os.environ | {"RANKJUDGE_API_KEY": key, "AZURE_OPENAI_API_KEY": key},
                 stdout=subprocess.DEVNULL,
                 stderr=log,
             )

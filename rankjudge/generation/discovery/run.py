@@ -89,6 +89,8 @@ def discover(
     min_dialogues: int = 2,
     concurrency: int | None = None,
     max_cost: float | None = None,
+    batch: bool = False,
+    wait: float | None = None,
     dry_run: bool = False,
     progress: bool = True,
 ) -> Discovery:
@@ -99,7 +101,9 @@ def discover(
     dialogues = [*read.items()][
         :limit
     ]  # they come in order of their hashes, so this is a fair sample
-    caller = Caller(folder, concurrency=concurrency, max_cost=max_cost, dry_run=dry_run)
+    caller = Caller(
+        folder, concurrency=concurrency, max_cost=max_cost, batch=batch, wait=wait, dry_run=dry_run
+    )
     caller.check([labeller])
     labels, unusable, merged = run_blocking(
         _ask(dialogues, types, labeller, caller, notes, progress)

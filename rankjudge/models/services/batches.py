@@ -14,6 +14,7 @@ from dataclasses import replace
 
 import orjson
 
+from rankjudge.core.errors import InputError
 from rankjudge.core.text import counted
 from rankjudge.models.body import Body
 from rankjudge.models.chat import Deferred, Halt, Reply, Request, Transient
@@ -122,6 +123,8 @@ class Batcher:
                     seconds = min(seconds * 1.5, LONGEST_PAUSE)
                 elif seen == self._arrivals:
                     return
+        except InputError as error:  # a full disk, from which the run can go on
+            ending = Halt(str(error))
         except Exception as error:
             ending = error
         finally:
