@@ -147,7 +147,7 @@ def test_build_and_judge_from_the_command_line(provider, tmp_path):
 
     (tmp_path / "notes.md").write_text("Some facts. " * 50)
     provider.reply, provider.looks = planter, 2
-    build = ["build", "notes.md", "--generator", "anthropic:m", "--pairs", "3"]
+    build = ["build", "notes.md", "--generator", "anthropic:m", "--pairs", "4"]
     codes = [command(*build, "--out", "run", "--batch", "--wait", "0")]
     while codes[-1] == 1 and len(codes) < 30:
         codes.append(command(*build, "--out", "run", "--batch", "--wait", "0"))
@@ -158,4 +158,4 @@ def test_build_and_judge_from_the_command_line(provider, tmp_path):
     assert direct == batched
     provider.reply = perfect_judge
     assert command("judge", "run", "--judge", "openai:m", "--batch") == 0
-    assert len(provider.batched) == len(provider.requests) + 3
+    assert len(provider.batched) == len(provider.requests) + 4
