@@ -36,6 +36,8 @@ def bias(
     seed: options.Seed = 0,
     concurrency: options.Concurrency = None,
     max_cost: options.MaxCost = None,
+    batch: options.Batch = False,
+    wait: options.Wait = None,
     dry_run: options.DryRun = False,
     as_json: output.JsonFlag = False,
 ) -> None:
@@ -54,6 +56,8 @@ def bias(
         seed=seed,
         concurrency=concurrency,
         max_cost=max_cost,
+        batch=batch,
+        wait=wait,
         dry_run=dry_run,
     )
     if not (as_json or dry_run):

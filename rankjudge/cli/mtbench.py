@@ -70,6 +70,8 @@ def answer(
     openai_api_base: ApiBase = None,
     concurrency: Parallel = None,
     max_cost: options.MaxCost = None,
+    batch: options.Batch = False,
+    wait: options.Wait = None,
     dry_run: options.DryRun = False,
     as_json: output.JsonFlag = False,
 ) -> None:
@@ -110,6 +112,8 @@ def judge(
     openai_api_base: ApiBase = None,
     concurrency: Parallel = None,
     max_cost: options.MaxCost = None,
+    batch: options.Batch = False,
+    wait: options.Wait = None,
     dry_run: options.DryRun = False,
     as_json: output.JsonFlag = False,
 ) -> None:

@@ -51,6 +51,8 @@ def judge(
     openai_api_base: str | None = None,
     concurrency: int | None = None,
     max_cost: float | None = None,
+    batch: bool = False,
+    wait: float | None = None,
     dry_run: bool = False,
     progress: bool = True,
 ) -> RunResult:
@@ -84,6 +86,8 @@ def judge(
         borrow=judging.stores(file.path.parent),
         concurrency=concurrency,
         max_cost=max_cost,
+        batch=batch,
+        wait=wait,
         dry_run=dry_run,
     )
     caller.check(model.members)

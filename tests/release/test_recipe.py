@@ -13,7 +13,7 @@ from rankjudge.readers.taxonomy_files import default_taxonomy
 from rankjudge.release.recipe import read_recipe
 from tests.release.sources import files_in, rows
 from tests.support.batches import answer_requests
-from tests.support.chat_server import TRUNCATED, ChatServer
+from tests.support.chat_server import ChatServer, error
 from tests.support.pairs import make_pairs, write_pairs
 from tests.support.scripted import builder, perfect_judge, step_of
 
@@ -78,7 +78,7 @@ def test_a_shortfall_and_unscored_matches_must_be_accepted():
 
     with (
         ChatServer(strays_on_one_document) as writer,
-        ChatServer(lambda body: TRUNCATED["openai_overflow"]) as judge,
+        ChatServer(lambda body: error(400, "The prompt was flagged")) as judge,
     ):
 
         def run(**accepted):

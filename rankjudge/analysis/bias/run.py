@@ -81,6 +81,8 @@ def measure_bias(
     seed: int = 0,
     concurrency: int | None = None,
     max_cost: float | None = None,
+    batch: bool = False,
+    wait: float | None = None,
     dry_run: bool = False,
     progress: bool = True,
 ) -> BiasResult:
@@ -111,6 +113,8 @@ def measure_bias(
         borrow=trial.other_stores,
         concurrency=concurrency,
         max_cost=max_cost,
+        batch=batch,
+        wait=wait,
         dry_run=dry_run,
     )
     caller.check(models)
