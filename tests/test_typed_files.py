@@ -9,7 +9,6 @@ import pytest
 import rankjudge
 from rankjudge.cli.options import model_argument
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import Answer
 from rankjudge.core.text import name_key
 from rankjudge.judging.prompt import Prompt
 from rankjudge.judging.roster import read_roster, resolve_judges
@@ -18,13 +17,11 @@ from rankjudge.mtbench.votes import VoteTable
 from rankjudge.readers.documents import read_documents
 from rankjudge.readers.files import read_yaml
 from rankjudge.readers.logs import read_logs
-from rankjudge.readers.predictions import read_predictions
 from rankjudge.readers.runs import RunFolder
 from rankjudge.readers.taxonomy_files import read_taxonomy
 from rankjudge.release.recipe import read_recipe
 from tests.support.chat_server import ChatServer
 from tests.support.pairs import make_pairs, write_pairs
-from tests.support.replies import READINGS
 
 ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(30))
 GUESS = {"verdict": "A", "flawed_round": 1, "failure_type": "evasion"}
@@ -107,12 +104,6 @@ def test_a_log_sheet_keeps_its_sessions_apart():
     rows = "1,Customer,a\n1,Agent,b\n2,user,c\n2,assistant,e\n"
     logs, _ = read_logs([saved(f"Export\n\nSession ID,Role,Content\n{rows}")])
     assert sorted(log.conversations[0][1]["content"] for log in logs.values()) == ["b", "e"]
-
-
-def test_a_blank_reply_and_a_decimal_comma_spoil_no_prediction():
-    sheet = saved("pair_id;reply;verdict;flawed_round;failure_type\n007; ;A;2,0;evasion\n")
-    prediction = read_predictions(sheet, "NA")["NA"]["007"]
-    assert READINGS["diagnosis"](prediction) == Answer("A", 2, "evasion")
 
 
 def test_names_that_differ_in_a_vowel_sign_stay_apart():

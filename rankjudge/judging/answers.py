@@ -4,9 +4,11 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import is_dataclass, replace
+from itertools import repeat
 from string import ascii_lowercase
 from typing import Any
 
@@ -153,13 +155,54 @@ class AnswerReader:
         return replace(answer, passed=self._reading.passes(answer.score, answer.passed))
 
 
+def read_alike(
+    judgments: Sequence[Judgment],
+    again: Callable[[int, Form], Judgment],
+    reading: Reading,
+    times: Iterable[int] = repeat(1),
+) -> tuple[Form | None, list[Judgment]]:
+    """Where nothing says what a judge answers, its replies do, and all are read as that form.
+
+    `again` reads one of them anew, and `times` says how often each was given.
+    """
+    forms: Counter[Form | None] = Counter()
+    for one, count in zip(judgments, times, strict=False):
+        forms[one.form] += count * (one.status == "ok")
+    if not (forms := +forms):
+        return None, list(judgments)
+    scores = {one.answer.score for one in judgments if one.status == "ok"}
+    # A judge that names rounds at all gains nothing by leaving out those it is unsure of.
+    form = "diagnosis" if "diagnosis" in forms else forms.most_common(1)[0][0]
+    if form == "pass_fail" and "score" in forms and None not in scores:
+        form = "score"
+    assert form
+    binary = form == "score" and scores <= {0, 1} and not reading.scale  # needs no threshold
+    alike = []
+    for number, one in enumerate(judgments):
+        if one.form != form and one.status in ("ok", "invalid") and one.error != REFUSED:
+            one = again(number, form)
+        if binary and one.status == "ok" and one.answer.passed is None:
+            passed = one.answer.score == (reading.higher != "worse")
+            one = replace(one, answer=replace(one.answer, passed=passed))
+        alike.append(one)
+    return form, alike
+
+
 def as_reply(returned: Any) -> Reply:
     """What a function or a user's program got from its judge, as the reply of a model."""
     if returned is None or isinstance(returned, str):
         return Reply("complete", returned or "")
     if isinstance(returned, list | tuple) and returned and isinstance(returned[-1], Mapping):
         return as_reply(returned[-1])  # a pipeline's results, or a chat that ends with the reply
+    if isinstance(returned, Exception):
+        return Reply("error", error=f"{type(returned).__name__}: {returned}")
     fields = returned if isinstance(returned, Mapping) else _fields(returned)
+    if isinstance(fields, Mapping):  # perhaps a table's row, whose other fields may be labels
+        for outcome in ("truncated", "error"):
+            if str(fields.get("status")).strip().lower() == outcome:
+                return Reply(outcome, as_reply(fields.get("reply")).text, error=f"status {outcome}")
+        if "reply" in fields:
+            return as_reply(fields["reply"])
     if isinstance(fields, Mapping) and "verdict" not in fields:
         if "generated_text" in fields:
             return as_reply(fields["generated_text"])
@@ -170,7 +213,9 @@ def as_reply(returned: Any) -> Reply:
         elif "choices" in fields or {"role", "content"} <= fields.keys():
             from rankjudge.models.wire import reply_from
 
-            return reply_from(orjson.loads(_json(fields)))
+            reply = reply_from(orjson.loads(_json(fields)))
+            # Only a service can fail. A bare message that is empty is the judge's own answer.
+            return reply if "choices" in fields or reply.outcome != "error" else Reply("complete")
     return Reply("complete", _json(fields))
 
 

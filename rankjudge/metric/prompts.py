@@ -1,5 +1,6 @@
 """The prompt that `rankjudge judge` uses, for people who call their judge themselves."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,13 @@ from rankjudge.judging.wording import JudgePrompts
 from rankjudge.readers.sources import open_items
 
 
-def judge_messages(pairs: Any, *, taxonomy: str | Path | None = None) -> list[list[Message]]:
-    """The chat messages that ask a judge about each of `pairs`, which may also be a SOURCE."""
-    rows, types, *_ = open_items(pairs, taxonomy)
-    asking = questions(types)
-    return [asking.first_request(pair).messages for pair in rows]
+def judge_messages(
+    pairs: Any, *, taxonomy: str | Path | None = None, columns: Mapping[str, str] | None = None
+) -> list[list[Message]]:
+    """The chat messages that ask a judge about each pair or single of a table or a SOURCE."""
+    opened = open_items(pairs, taxonomy, columns)
+    wording = questions(opened.taxonomy)
+    return [wording.first_request(item).messages for item in opened.items]
 
 
 def questions(taxonomy: Taxonomy, prompt: str | Path = "default") -> JudgePrompts:

@@ -1,19 +1,31 @@
-"""Accuracy, breakdowns and Elo for predictions."""
+"""Accuracy, error rates and Elo for predictions."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import ValidationError
 
-from rankjudge.core.columns import with_column
-from rankjudge.core.errors import InputError
-from rankjudge.judging.answers import AnswerReader
+from rankjudge.core.columns import is_true, with_column
+from rankjudge.core.errors import InputError, explain
+from rankjudge.judging.judges import Reading
 from rankjudge.judging.panel import among_panel
-from rankjudge.metric.inputs import ONLY_JUDGE, Batch, read_batch
-from rankjudge.metric.matches import checked_labels, on_panel, open_panel, scored_replies
+from rankjudge.leaderboard import rate
+from rankjudge.metric.matches import scored_replies
+from rankjudge.metric.predictions import ONLY_JUDGE, Said, read_predictions
 from rankjudge.metric.prompts import questions
+from rankjudge.metric.references import (
+    Columns,
+    checked_labels,
+    on_panel,
+    open_panel,
+    read_references,
+)
+from rankjudge.rating.estimates import share
 from rankjudge.rating.intervals import wilson
 from rankjudge.readers.cells import coded
 from rankjudge.readers.matches import read_matches
@@ -26,6 +38,19 @@ _ACCURACIES = {
     "round_accuracy": "correct_round",
     "type_accuracy": "correct_type",
 }
+_GATE = ("miss_rate", "false_alarm_rate", "balanced_accuracy", "auc", "threshold")
+_OF_PREDICTIONS = ("reply", "status", "score")  # any other entry of `columns` is the references'
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Each judge's replies, and the labels as they were given."""
+
+    replies: dict[str, list[Said]]
+    labels: Columns
+
+    def __len__(self) -> int:
+        return len(next(iter(self.labels.values())))
 
 
 def score(
@@ -35,28 +60,55 @@ def score(
     panel: str | Path | Source | None = None,
     prompt: str | Path | None = None,
     taxonomy: str | Path | None = None,
+    columns: Mapping[str, str] | None = None,
+    **reading: Any,
 ) -> dict[str, Any]:
     """What the `evaluate` metric computes, without loading `evaluate`.
 
     Args:
-        predictions: for each reference a diagnosis dict, a raw reply or None (scored as invalid);
-            or, for several judges, a dict from each judge's name to such a list.
-        references: pairs rows, or dicts with `verdict`, `flawed_round` and `failure_type`, and
-            optionally `pair_id`, `n_rounds` and `domain`.
+        predictions: for each reference, whatever a function judge may return: a raw reply, a chat
+            completion, a diagnosis dict, a verdict, a bool or a score. None is invalid, and an
+            exception is a failed call. For several judges, a dict from each name to such a list.
+        references: items, or dicts with `verdict` or `passed` and optionally `flawed_round`,
+            `failure_type`, `pair_id`, `n_rounds`, `domain` and `document_id`; or a SOURCE.
         panel: a release, run or Hub id whose judges give the Elo scale, such as "starter".
         prompt: "default" or a prompt file, to be compared with the panel's prompts.
         taxonomy: a taxonomy file, where the failure types are not the panel's or the default.
+        columns: our names to yours, such as {"reply": "output", "passed": "reward"}.
+        reading: `answers`, `scale`, `threshold`, `higher` and `pattern`, as in a roster.
     Returns:
-        `joint_accuracy`, `verdict_accuracy`, `round_accuracy` and `type_accuracy`, each with its
-        `_interval`; `invalid_rate`, `scored`, `by_domain` and `by_type`. With a panel also `elo`,
-        `elo_ci95`, `rank`, `notes` and the leaderboard, `judges`. For several judges the figures
-        are under `by_judge`, and `judges` is always there.
+        `accuracy` under the strictest `criterion` that applies, and `joint_accuracy`,
+        `verdict_accuracy`, `round_accuracy` and `type_accuracy`, each with its `_interval`;
+        `invalid_rate`, `truncated_rate`, `failed`, `cautious_accuracy`, `scored`,
+         `by_domain` and `by_type`. On singles
+        also `miss_rate`, `false_alarm_rate`, `balanced_accuracy` and `auc`. With a panel also
+        `elo`, `elo_ci95`, `rank`, `notes` and the leaderboard, `judges`. For several judges the
+        figures are under `by_judge`, and `judges` is always there.
     """
-    return score_batch(read_batch(predictions, references), panel, prompt, taxonomy)
+    how = checked_reading(reading)
+    return score_batch(read_batch(predictions, references, columns), how, panel, prompt, taxonomy)
+
+
+def checked_reading(settings: Mapping[str, Any]) -> Reading:
+    if unknown := settings.keys() - Reading.model_fields.keys():
+        raise TypeError(f"score() got an unexpected keyword argument {min(unknown)!r}")
+    try:
+        return Reading(**settings)
+    except ValidationError as error:
+        raise InputError(explain(error)) from error
+
+
+def read_batch(predictions: Any, references: Any, columns: Mapping[str, str] | None) -> Batch:
+    if predictions is None or references is None:
+        raise InputError("Give both predictions and references.")
+    named = {ours: theirs for ours, theirs in (columns or {}).items() if ours in _OF_PREDICTIONS}
+    labels = read_references(references, dict((columns or {}).items() - named.items()))
+    return Batch(read_predictions(predictions, labels, named), labels)
 
 
 def score_batch(
     batch: Batch,
+    reading: Reading,
     panel: str | Path | Source | None = None,
     prompt: str | Path | None = None,
     taxonomy: str | Path | None = None,
@@ -66,57 +118,91 @@ def score_batch(
     source = open_panel(panel)
     types = chosen_taxonomy(taxonomy, source.taxonomy if source else None)
     labels = checked_labels(batch.labels, types)
-    types = types.covering(labels["failure_type"].unique().to_pylist())
-    alone = set(batch.replies) == {ONLY_JUDGE}
-    if source:
-        labels = on_panel(labels, source)
-    elif not alone and labels["pair_id"].null_count:
-        numbers = pa.array(range(len(labels))).cast(pa.string())
-        labels = with_column(labels, "pair_id", numbers)
-    reader = AnswerReader(types.type_names)
-    prompt_hash = questions(types, prompt).prompt_hash() if prompt else None
-    tables = {
-        judge: scored_replies(judge, replies, labels, reader, prompt_hash)
-        for judge, replies in batch.replies.items()
-    }
-    tables |= {judge: tables[judge].filter(asked) for judge, asked in batch.asked.items()}
-    if alone and not source:
-        return _summary(tables[ONLY_JUDGE])
+    labels = on_panel(labels, source) if source else labels
+    types = types.covering(labels["label_type"].unique().to_pylist())
+    if prompt:
+        asked_with = pa.repeat(questions(types, prompt).prompt_hash(), len(labels))
+        labels = labels.append_column("prompt_hash", asked_with)
+    if prompt == "default" and not reading.answers and not labels["label_type"].null_count:
+        reading = reading.model_copy(update={"answers": "diagnosis"})
+    replies = batch.replies.items()
+    return summary({n: scored_replies(n, r, labels, types, reading) for n, r in replies}, source)
 
-    # A pair that was given twice, as samplers do to fill a last batch, counts once.
-    tables = {judge: read_matches(table).table for judge, table in tables.items()}
-    ratings = among_panel(pa.concat_tables(tables.values()), source)
+
+def summary(matches: dict[str, pa.Table], panel: Source | None) -> dict[str, Any]:
+    """The result, from each judge's matches."""
+    alone = matches.keys() == {ONLY_JUDGE}
+    if alone and not panel:
+        return _figures(matches[ONLY_JUDGE])
+    # An item that was given twice, as samplers do to fill a last batch, counts once.
+    matches = {judge: read_matches(_with_ids(table)).table for judge, table in matches.items()}
+    ratings = among_panel(pa.concat_tables(matches.values()), panel)
     by_judge = {}
-    for judge, table in tables.items():
+    for judge, table in matches.items():
         row = ratings[judge]
         placed = {"elo": row.elo, "elo_ci95": row.ci95, "rank": row.rank, "elo_reason": row.reason}
-        by_judge[judge] = _summary(table) | placed
+        by_judge[judge] = _figures(table) | placed
     board = {"judges": ratings.rows(), "notes": list(ratings.notes)}
     return (by_judge[ONLY_JUDGE] if alone else {"by_judge": by_judge}) | board
 
 
-def _summary(matches: pa.Table) -> dict[str, Any]:
-    invalid = pc.equal(matches["status"], "invalid")
-    earned = np.array(
-        [np.asarray(c) for c in (*map(matches.column, _ACCURACIES.values()), invalid)]
-    )
+def _with_ids(matches: pa.Table) -> pa.Table:
+    if not matches["pair_id"].null_count:
+        return matches
+    return with_column(matches, "pair_id", pa.array(np.arange(len(matches))).cast(pa.string()))
+
+
+def _figures(matches: pa.Table) -> dict[str, Any]:
+    gate: dict[str, Any] = {}
+    if matches["label_passed"].null_count < len(matches):
+        # The board also decides scores that state no threshold.
+        ratings = rate(_with_ids(matches))
+        (row,), matches = ratings.rows(), ratings.results.table
+        gate = {name + end: row.get(name + end) for name in _GATE for end in ("", "_interval")}
+    credit = {name: np.asarray(matches[column]) for name, column in _ACCURACIES.items()}
+    scored = ~np.isnan(credit["verdict_accuracy"])
+    joint = np.array_equal(scored, ~np.isnan(credit["joint_accuracy"]))
+    status = {
+        name: is_true(pc.equal(matches["status"], name))
+        for name in ("invalid", "truncated", "error")
+    }
+    documents = coded(matches["document_id"]).codes
+    documents = np.where(documents < 0, documents.max() + 1 + np.arange(len(documents)), documents)
+    clustered = matches["document_id"].null_count < len(matches)
+
+    def over(rows: Any) -> dict[str, Any]:
+        figures: dict[str, Any] = {}
+        for name, earned in credit.items():
+            earned = earned[rows]
+            known = ~np.isnan(earned)
+            figures[name] = figures[f"{name}_interval"] = None
+            if count := int(known.sum()):
+                earned = earned if count == len(earned) else earned[known]
+                if clustered:
+                    found = share(earned, documents[rows][known])
+                    value, interval = found.value, [found.low, found.high]
+                else:
+                    value, interval = earned.sum() / count, list(wilson(earned.sum(), count))
+                figures |= {name: float(value), f"{name}_interval": interval}
+        strictest = "joint_accuracy" if joint else "verdict_accuracy"
+        figures |= {f"accuracy{end}": figures[strictest + end] for end in ("", "_interval")}
+        counted = scored[rows]
+        count = int(counted.sum())
+        for name in ("invalid", "truncated"):
+            figures[f"{name}_rate"] = (
+                int((status[name][rows] & counted).sum()) / count if count else None
+            )
+        failed = int(status["error"][rows].sum())
+        cautious = (
+            (figures["accuracy"] or 0) * count / (count + failed) if failed else figures["accuracy"]
+        )
+        return figures | {"scored": count, "failed": failed, "cautious_accuracy": cautious}
 
     def by(column: str) -> dict[str, dict[str, Any]]:
         groups = coded(matches[column])
-        codes, size = groups.codes + 1, len(groups.names) + 1  # 0 for rows in no group
-        sums = np.array([np.bincount(codes, row, size)[1:] for row in (*earned, None)])
-        return {
-            name: _figures(*row) for name, row in zip(groups.names, sums.T.tolist(), strict=True)
-        }
+        order = np.argsort(groups.codes, kind="stable")
+        ends = np.searchsorted(groups.codes[order], np.arange(len(groups.names) + 1))
+        return {name: over(order[ends[n] : ends[n + 1]]) for n, name in enumerate(groups.names)}
 
-    overall = _figures(*earned.sum(axis=1).tolist(), len(matches))
+    overall = over(slice(None)) | {"criterion": "joint" if joint else "verdict"} | gate
     return overall | {"by_domain": by("domain"), "by_type": by("label_type")}
-
-
-def _figures(*sums: float) -> dict[str, Any]:
-    *credits, invalid, scored = sums
-    figures: dict[str, Any] = {}
-    for name, credit in zip(_ACCURACIES, credits, strict=True):
-        figures[name] = credit / scored
-        figures[f"{name}_interval"] = list(wilson(credit, int(scored)))
-    return figures | {"invalid_rate": invalid / scored, "scored": int(scored)}

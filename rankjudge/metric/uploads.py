@@ -1,34 +1,51 @@
 """Scoring a file of predictions that a visitor to a Space has uploaded."""
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from rankjudge.core.errors import InputError
-from rankjudge.metric.inputs import ONLY_JUDGE, read_batch
-from rankjudge.metric.scoring import score_batch
-from rankjudge.readers.predictions import read_predictions
+from rankjudge.judging.judges import Reading
+from rankjudge.metric.matches import scored_replies
+from rankjudge.metric.predictions import (
+    ONLY_JUDGE,
+    PREDICTION_COLUMNS,
+    Row,
+    prediction_rows,
+    read_predictions,
+)
+from rankjudge.metric.references import checked_labels, item_labels
+from rankjudge.metric.scoring import summary
 from rankjudge.readers.sources import Source
+from rankjudge.readers.tables import read_table
 
 MOST_MEGABYTES = 50
 MOST_JUDGES = 20
 
 
-def score_file(path: Path, panel: Source, judge: str = ONLY_JUDGE) -> dict[str, Any]:
-    """Each judge is scored on the pairs that it has rows for. Rows without one are `judge`'s."""
-    predictions = read_predictions(path, judge, name=path.name)
-    check_judges(predictions)
-    known = {pair.item_id: pair for pair in panel.pairs}
-    answered = sorted(set().union(*predictions.values()))
-    if unknown := [pair_id for pair_id in answered if pair_id not in known]:
-        raise InputError(f"{path.name} names the pair {unknown[0]!r}, which {panel.name} lacks.")
-    aligned = {name: [*map(given.get, answered)] for name, given in predictions.items()}
-    batch = read_batch(aligned, [known[pair_id] for pair_id in answered])
-    asked = {
-        name: [pair_id in given for pair_id in answered] for name, given in predictions.items()
-    }
-    return score_batch(replace(batch, asked=asked), panel)
+def score_file(
+    path: Path, panel: Source, judge: str = ONLY_JUDGE, columns: Mapping[str, str] | None = None
+) -> dict[str, Any]:
+    """Each judge is scored on the items that it has rows for. Rows without one are `judge`'s."""
+    table = read_table(path, PREDICTION_COLUMNS, name=path.name, columns=columns)
+    table.require("pair_id")
+    if not len(table):
+        raise InputError(f"{table.name} holds no predictions.")
+    items = {item.item_id: item for item in panel.items}
+    by_judge: dict[str, dict[str, Row]] = {}
+    for number, row in enumerate(prediction_rows(table)):
+        if (item_id := row.get("pair_id", "")) not in items:
+            raise table.error(number, f"{panel.name} has no item {item_id!r}")
+        if by_judge.setdefault(row.pop("judge", judge), {}).setdefault(item_id, row) != row:
+            raise table.error(number, f"item {item_id!r} already has another prediction")
+    check_judges(by_judge)
+    matches = {}
+    for name, rows in by_judge.items():
+        given = item_labels([items[item_id] for item_id in rows])
+        replies = read_predictions(list(rows.values()), given)[ONLY_JUDGE]
+        labels = checked_labels(given, panel.taxonomy)
+        matches[name] = scored_replies(name, replies, labels, panel.taxonomy, Reading())
+    return summary(matches, panel)
 
 
 def check_judges(judges: Collection[str]) -> None:

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import DIAGNOSIS
-from rankjudge.judging.answers import AnswerReader
-from rankjudge.metric.inputs import LABELS
-from rankjudge.metric.matches import checked_labels, scored_replies
+from rankjudge.core.records import DIAGNOSIS, LABEL_COLUMNS
+from rankjudge.judging.judges import Reading
+from rankjudge.metric.matches import scored_replies
+from rankjudge.metric.predictions import Said
+from rankjudge.metric.references import REFERENCE_COLUMNS, checked_labels
 from rankjudge.readers.taxonomy_files import default_taxonomy
 
 
@@ -28,10 +29,14 @@ def joint_reward(
     if not completions:
         return []
     taxonomy = default_taxonomy()
-    given = {name: list(columns.get(name, [None] * len(completions))) for name in LABELS}
+    given = {name: list(columns[name]) for name in REFERENCE_COLUMNS if name in columns}
     labels = checked_labels(given, taxonomy)
-    reader = AnswerReader(taxonomy.covering(labels["failure_type"].to_pylist()).type_names)
-    matches = scored_replies("policy", list(map(_reply, completions)), labels, reader, None)
+    for name, column in LABEL_COLUMNS.items():
+        if labels[column].null_count:
+            raise InputError(f"joint_reward needs whole labels, but a {name} is empty.")
+    taxonomy = taxonomy.covering(labels["label_type"].to_pylist())
+    replies: list[Said] = [*map(_reply, completions)]
+    matches = scored_replies("policy", replies, labels, taxonomy, Reading(answers="diagnosis"))
     return list(matches["correct"].to_pylist())
 
 

@@ -55,10 +55,6 @@ def read_items(items: Any, columns: Mapping[str, str] | None = None) -> list[Ite
     return with_type_names(found, default_taxonomy().type_names)
 
 
-def holds_pairs(table: Table) -> bool:
-    return table.first_of("conversation_a", "convo_a") is not None
-
-
 def collect_items(tables: Sequence[Table], *, stored: bool = False) -> Collected:
     """The items of all tables. `stored` tables are ours, and are taken as they are."""
     items: list[Item] = []

@@ -11,7 +11,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict
 
 from rankjudge.core.text import counted
-from rankjudge.generation.cascade import cascade
+from rankjudge.generation.cascade import CHECKS, cascade
 from rankjudge.leaderboard import Ratings
 from rankjudge.models.names import model_key
 from rankjudge.release import stock_phrases
@@ -64,8 +64,9 @@ def render_card(
     generators = sorted({item.generator for item in items if item.generator})
     checked = set(verification["pair_id"].to_pylist())
     verified = sum(item.item_id in checked for item in items)
-    plantings = sorted({build.get("planting", "paper") for build in contents.builds})
-    synthetic = verified == len(items) and "logs" not in plantings
+    made = set(verification["check"].unique().to_pylist())
+    from_logs = any(build.get("planting") == "logs" for build in contents.builds)
+    synthetic = verified == len(items) and not from_logs
     labelled = [i for i in items if i.label.verdict or i.label.passed is not None]
     page = environment.get_template("card.md.jinja").render(
         about=about,
@@ -88,7 +89,7 @@ def render_card(
         domains=sorted({item.domain for item in items}),
         cells=Counter((item.label.failure_type, item.domain) for item in items),
         types=Counter(item.label.failure_type for item in items),
-        checks=[],
+        checks=[checks for checks in CHECKS.values() if made & checks.keys()],
         cascade=[r for by in (None, "domain", "failure_type") for r in cascade(verification, by)],
         ratings=ratings,
         audit=Counter(contents.labels.values()),

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -73,7 +73,9 @@ def write_configs(contents: Contents, ratings: Ratings | None, folder: Path) -> 
     def rows(chosen: Iterable[Item]) -> Iterator[Row]:
         return (item.row() | curation[item.item_id] for item in chosen)
 
-    def write(name: str, schema: pa.Schema, files: dict[str, Iterator[Row] | pa.Table]) -> Config:
+    def write(
+        name: str, schema: pa.Schema, files: Mapping[str, Iterator[Row] | pa.Table]
+    ) -> Config:
         counts = {path: _write(folder / path, schema, content) for path, content in files.items()}
         return Config(name, schema, {path: count for path, count in counts.items() if count})
 

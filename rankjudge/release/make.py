@@ -94,7 +94,7 @@ def make_release(
     pa.default_memory_pool().release_unused()
     matches = contents.matches
     scored = matches and any(
-        pc.count(matches.table[name]).as_py() for name in CREDIT_COLUMNS.values()
+        pc.count(matches.table[name]).as_py() for name in (*CREDIT_COLUMNS.values(), "score")
     )
     judged = set(matches.pairs.names if matches else ())
     audit = {pair_id: label for pair_id, label in contents.labels.items() if pair_id in judged}

@@ -225,7 +225,7 @@ def _held_out_scores(differences: Any, group: Indices) -> Floats:
 
 
 def _credit(preference: Floats) -> Floats:
-    return (np.sign(preference) + 1) / 2
+    return np.heaviside(preference, 0.5)
 
 
 def _predictor(name: str, rule: str, credit: Floats, group: Indices, level: float) -> Predictor:

@@ -62,11 +62,13 @@ def _telling(labels: Sequence[Label], text: Text) -> Iterator[tuple[StockPhrase,
     located = np.flatnonzero([bool(label.flawed_round and label.failure_type) for label in labels])
     if not len(located):
         return
-    names, kind = np.unique([labels[n].failure_type for n in located], return_inverse=True)
+    names, kind = np.unique(
+        [str(labels[n].failure_type) for n in located.tolist()], return_inverse=True
+    )
     of_kind = csr_array((np.ones(len(kind), int), (kind, np.arange(len(kind)))))
     sizes, turns, words = np.bincount(kind), len(text.conversation), len(text.vocabulary)
     others = turns // 2 - sizes
-    rounds_in = np.array([labels[n].flawed_round for n in located])
+    rounds_in = np.array([labels[n].flawed_round for n in located.tolist()])
     flawed = np.searchsorted(text.conversation, 2 * located + 1) + 2 * rounds_in - 1
 
     # Phrases grow a word at a time, and only from those that are frequent in some type.

@@ -17,7 +17,7 @@ from rankjudge.core.records import DIAGNOSIS
 from rankjudge.judging.panel import among_panel
 from rankjudge.judging.run import JudgeResult, judge
 from rankjudge.leaderboard import Standing
-from rankjudge.metric.inputs import ONLY_JUDGE
+from rankjudge.metric.predictions import ONLY_JUDGE
 from rankjudge.metric.prompts import questions
 from rankjudge.metric.uploads import check_judges, score_file
 from rankjudge.readers.matchset import collect_matches

@@ -160,14 +160,14 @@ def test_other_prompts_are_pointed_out(panel):
     ("predictions", "references", "message"),
     [
         ([LABEL], ROWS[:2], "1 predictions from your judge and 2 references"),
-        ([LABEL], [LABEL | {"pair_id": "nowhere"}], "not pairs of .* 'nowhere'"),
+        ([LABEL], [LABEL | {"pair_id": "nowhere"}], "not items of .* 'nowhere'"),
         ([LABEL], [LABEL], "needs its pair_id"),
         ([LABEL], [ROWS[0] | {"verdict": "B"}], "'B' in the references and 'A'"),
-        ([ROWS[1]], ROWS[:1], "same order"),
+        ([LABEL | {"pair_id": "pair-0001"}], ROWS[:1], "same order"),
         (pd.DataFrame({"Pair ID": ["pair-0001"], "reply": ["?"]}), ROWS[:1], "same order"),
         ([LABEL, None], [ROWS[0]] * 2, "two results"),
-        ([["A", 2]], ROWS[:1], "of type list"),
-        ([LABEL], [{"verdict": "A"}], "failure_type is empty"),
+        ([LABEL], [{"domain": "law"}], "No reference has a label"),
+        ([True], [1], "give references as True or False"),
         ([], [], "no predictions"),
     ],
 )
@@ -228,7 +228,8 @@ class ChatMessage(BaseModel):
         [{"Reply": REPLY}, {"Reply": ""}],
         pd.DataFrame({"reply": [REPLY, None], "verdict": [None, "A"]}),
         pd.DataFrame({"reply": [REPLY, None], "verdict": ["A", None]}),
-        pd.DataFrame([LABEL | {"reply": "About conversation A alone."}, {}]),
+        pd.DataFrame([LABEL | {"reply": None}, {"reply": "No idea."}]),
+        pd.DataFrame([LABEL | {"reply": "About A alone.", "label_verdict": "A"}, {}]),
     ],
 )
 def test_predictions_as_libraries_hand_them_over(predictions):
@@ -236,7 +237,7 @@ def test_predictions_as_libraries_hand_them_over(predictions):
     assert (result["joint_accuracy"], result["invalid_rate"]) == (0.5, 0.5)
 
 
-def test_an_upstream_pair_is_its_own_diagnosis():
+def test_upstreams_pairs_are_references():
     rows = [
         {
             "id": pair.item_id,
@@ -250,14 +251,17 @@ def test_an_upstream_pair_is_its_own_diagnosis():
         }
         for pair in PAIRS[:4]
     ]
-    assert rankjudge.score(rows, rows)["joint_accuracy"] == 1
+    assert rankjudge.score([pair.label for pair in PAIRS[:4]], rows)["joint_accuracy"] == 1
 
 
 @pytest.mark.parametrize(
     ("predictions", "options", "message"),
     [
         (pd.DataFrame({"output": [REPLY]}), {}, "needs a column reply"),
-        (pd.DataFrame({"verdict": ["A"]}), {}, "needs a column reply"),
+        (ROWS[:1], {}, "labels are no answers"),
+        (PAIRS[:1], {}, "labels are no answers"),
+        (pd.DataFrame(ROWS[:1]).assign(output="?"), {}, "labels are no answers"),
+        ([LABEL], {"scale": "5-1"}, "scale is"),
         ({"pair-1": LABEL}, {}, "in the references' order"),
         ([LABEL], {"panel": pd.DataFrame()}, "not a DataFrame"),
     ],
@@ -287,7 +291,7 @@ def test_pairs_with_replies_added_earn_nothing_from_their_labels(panel):
 
 def test_rows_out_of_order_are_refused_however_they_name_their_pair():
     typed = [{"Pair ID": pair.item_id, "Reply": json.dumps(LABEL)} for pair in PAIRS]
-    for predictions in (typed, PAIRS):
+    for predictions in (typed, [row | {"reply": ""} for row in ROWS]):
         assert rankjudge.score(predictions, ROWS)["scored"] == len(ROWS)
         with pytest.raises(InputError, match="same order"):
             rankjudge.score(predictions[::-1], ROWS)

@@ -2,12 +2,7 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
-import pytest
-
-from rankjudge import InputError
-from rankjudge.readers.predictions import read_predictions
 from tests.support.hub_server import HubServer
 
 LOAD = """
@@ -40,18 +35,3 @@ def test_it_replaces_a_gradio_metric_and_keeps_the_owners_files(cli, tmp_path):
         assert not cli("publish", "metric", "--repo", "me/m", env=hub.env(tmp_path)).returncode
     assert {*space.files()} == {".gitattributes", "README.md", "index.html", "m.py", "notes.md"}
     assert b"sdk: static" in space.files()["README.md"]
-
-
-def test_a_predictions_file_as_a_spreadsheet_saves_it():
-    Path("mine.csv").write_text(
-        "\ufeffMy results\r\nPair ID;Judge;Verdict;Worst round;Problem type;Reply\r\n"
-        "007;NA;a;2,00E+00;B;\r\n\r\n007;;;;;Verdict: B\r\n",
-        newline="",
-    )
-    assert read_predictions("mine.csv", "mine") == {
-        "NA": {"007": {"verdict": "a", "flawed_round": 2, "failure_type": "B"}},
-        "mine": {"007": "Verdict: B"},
-    }
-    Path("twice.csv").write_text("pair_id,reply\np,one\np,two\n")
-    with pytest.raises(InputError, match="line 3: pair 'p' already has another"):
-        read_predictions("twice.csv", "mine")

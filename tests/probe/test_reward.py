@@ -35,7 +35,7 @@ def test_failure_types_of_ones_own_count():
 def test_a_missing_label_is_an_error_and_not_a_reward_of_zero():
     with pytest.raises(InputError, match="flawed_round"):
         joint_reward(["x"], verdict=["A"])
-    with pytest.raises(InputError, match="verdict is empty"):
+    with pytest.raises(InputError, match="No reference has a label"):
         joint_reward(["x"], **columns(1, LABEL | {"verdict": None}))
 
 

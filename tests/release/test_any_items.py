@@ -10,12 +10,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
-from rankjudge import InputError, build, judge, make_release
+from rankjudge import InputError, build, judge, make_release, rate
 from rankjudge.core.records import Document, Label
 from rankjudge.readers.sources import open_source
 from tests.release.sources import agent_logs, card, files_in, judged_run, rows, twins
 from tests.support.chat_server import ChatServer
 from tests.support.pairs import make_pairs, write_pairs
+from tests.support.planting import planter
 from tests.support.scripted import builder
 
 PREFERENCES = [
@@ -56,6 +57,36 @@ def test_singles_are_the_default_config_and_keep_their_calls():
     loaded = datasets.load_dataset("release", split="test", cache_dir="cache")
     assert loaded[0]["messages"][2]["tool_calls"][0]["function"]["name"] == "refund"
     assert list(loaded["passed"]) == [item.label.passed for item in KINDS["logs"]]
+
+
+@pytest.mark.parametrize("answers", [(True, False), (0.9, 0.2)])
+def test_the_card_of_judged_singles_gives_error_rates(answers):
+    def gate(log):
+        return answers["sorry" in log["transcript"] and log["pair_id"] != "log-00"]
+
+    judge(agent_logs(24), gate, out="run", progress=False)
+    make_release("run", version="1.0.0", out="release")
+    assert "| gate | 12.5% | 0.0% | 93.8% |" in card("release")
+    assert rate("release").to_dict() == rate("run").to_dict()
+
+
+def test_unlabelled_logs_are_released_with_their_judgments():
+    judge(KINDS["unlabelled"][:3], {"name": "g", "function": lambda log: True}, out="run")
+    made = make_release("run", version="1.0.0", out="release")
+    assert [row["passed"] for row in rows("release", "matches")] == [1, 1, 1]
+    assert made.ratings is None
+
+
+def test_a_mirrored_build_says_how_it_was_made():
+    documents = [
+        Document(f"d{n}", "law", f"Clause {n} runs for years, and then it ends.") for n in range(3)
+    ]
+    with ChatServer(planter) as server:
+        build(documents, generator=server.model(), pairs=14, out="run", progress=False)
+    made = make_release("run", version="1.0.0", out="release")
+    for claim in ("model-generated and model-verified", "documents were altered", "- soundness:"):
+        assert claim in card("release")
+    assert made.shortcuts.by_type["fabricated_answer"].length.accuracy == 0.5
 
 
 def test_only_the_sides_of_planted_pairs_are_singles():

@@ -81,6 +81,7 @@ def test_noise_has_no_shortcut():
     [
         (WORDS, " ", " in a sense"),
         (KANJI, "", "あいにく"),
+        (THAI, "", "\u0e40\u0e2d\u0e2e\u0e30"),
     ],
 )
 def test_a_telling_expression_is_found_in_any_script(vocabulary, space, mark):
