@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from string import Formatter
 from typing import Any
@@ -164,6 +164,7 @@ def _read(path: str | Path) -> dict[str, tuple[str | None, str, str | None]]:
     return dict(zip(table.names("name", required=True).to_pylist(), prompts, strict=True))
 
 
+@lru_cache(4096)  # an answer meets every other model, in both orders
 def _as_text(text: str, marks: re.Pattern[str] = _OUR_MARKS) -> str:
     """With a backslash before the last character of whatever would read as one of the marks."""
     return marks.sub(lambda mark: f"{mark[0][:-1]}\\{mark[0][-1]}", text)

@@ -12,7 +12,7 @@ from rankjudge.analysis.bias.padding import find_list
 from rankjudge.core.conversations import conversation
 from rankjudge.rating.estimates import paired, share
 from tests.support.batches import answer_requests
-from tests.support.benches import fair_judge, prompt_of, write_answers, write_rows
+from tests.support.benches import fair_judge, prompt_of, write_answers, write_bench, write_rows
 from tests.support.chat_server import ChatServer, completion, error
 from tests.support.pairs import make_pairs, write_pairs
 from tests.support.scripted import between, perfect_judge
@@ -157,6 +157,12 @@ def test_a_judge_whose_first_replies_cannot_be_read_is_stopped(server, tmp_path)
     result = measure_bias(make_pairs(30), {"model": server.model(), "prompt": "own.jinja"})
     assert (result.complete, len(server.requests)) == (False, 20)
     assert any("Meh." in note for note in result.notes)
+
+
+def test_many_matches_on_few_questions_show_no_lean(tmp_path):
+    models = {f"model-{n}": n for n in range(8)}
+    result = measure_bias(write_bench(tmp_path / "few", qualities=models), "baseline:first")
+    assert (result.position.matches, result.position.biased) == (168, False)
 
 
 def test_a_judge_of_single_conversations_is_probed_with_padding():

@@ -17,10 +17,11 @@ from rankjudge.mtbench.ballots import HUMAN
 from rankjudge.mtbench.items import BenchItem
 from rankjudge.mtbench.names import file_name
 from rankjudge.rating.arrays import Floats
-from rankjudge.rating.estimates import Estimate, gap, paired, share
+from rankjudge.rating.estimates import Estimate, cluster_codes, gap, paired, share
 
 Matches = Sequence[Mapping[str, Any]]  # rows of a matches table, judged in both orders
 _SCORES = {"A": 1.0, "tie": 0.5, "B": 0.0}
+_FEWEST_CLUSTERS = 6  # five agree by chance one time in 16
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ def favour_to_own_family(
         "family_wins_by_others": share(by_others, clusters),
     }
     lean, lean_is = (
-        paired(by_judge - by_others, clusters),
+        _lean(by_judge - by_others, clusters),
         f"judge minus {', '.join(sorted(kinds)):.200}",
     )
     reading = _reading(lean, "rates its own family {} than others do", "higher", "lower")
@@ -182,9 +183,17 @@ def _tally(
     shares = {name: share(met, clusters) for name, met in outcomes.items()}
     if (outcomes["unparsed"] | cut).all():
         return Finding("No match has a usable verdict in both orders.", len(matches), shares)
-    lean = paired(outcomes[rivals[0]] * 1.0 - outcomes[rivals[1]], clusters)
+    lean = _lean(outcomes[rivals[0]] * 1.0 - outcomes[rivals[1]], clusters)
     lean_is = " minus ".join(rivals).replace("_", " ")
     return Finding(None, len(matches), shares, lean, lean_is, _reading(lean, *wording))
+
+
+def _lean(differences: Floats, clusters: Any) -> Estimate:
+    """A question's matches may all fall one way by luck, so a few questions show no lean."""
+    lean = paired(differences, clusters)
+    if cluster_codes(clusters, len(differences)).max() + 1 < _FEWEST_CLUSTERS:
+        return Estimate(lean.value, min(lean.low, 0), max(lean.high, 0))
+    return Estimate(lean.value, lean.low, lean.high)
 
 
 def _reading(lean: Estimate, sentence: str, above: str, below: str) -> str:
