@@ -45,7 +45,7 @@ _END_TOKEN = re.compile(r"(?:<\|\w{1,20}\|>|</s>|<end_of_turn>)\Z")
 
 def after_thinking(reply: str) -> str:
     """The reply without its thinking, whose opening tag some chat templates keep to themselves."""
-    if not ("<" in reply or "[" in reply or "◁" in reply or "assistantfinal" in reply):
+    if not ("<" in reply or "THINK]" in reply or "◁" in reply or "assistantfinal" in reply):
         return reply.strip()
     spans = ((start, end) for _, start, end in _objects(reply))
     start, end = 0, 0
@@ -312,8 +312,8 @@ _NUMBER = _Form[float](
 
 _MARKER = _pattern(
     r"""\[\[ (?P<value>[^\[\]\n]{0,24}+) (?:\]\]|\]?\Z) (?!,\ ?\[)
-    | (?:rating|score) [:*\ ]{1,6}+ \[ (?P<single>[^\[\]\n]{1,24}+) \] (?!,\ ?\[|\()
     | \[RESULT\] [:\s*(]{0,4}+ (?P<result>[^\n\[)]{0,24}+)
+    | \[ (?P<single>[^\[\]\n]{1,24}+) \] (?!,\ ?\[|\()
     | \\boxed\{ (?:\\text\{)? (?P<boxed>[^{}\n]{1,24}+) \}"""
 )
 _ANNOUNCED = _pattern(r"\b(?:verdict|rating|score|answer|grade)(?:\ is)?[:*\ \"'`\u201c]{1,8}\Z")
@@ -382,16 +382,18 @@ def _markers(answer: str, form: _Form[Any]) -> list[tuple[int, str]]:
     """Where each marker that the judge means stands, and what it holds."""
     meant: list[tuple[int, str]] = []
     quoted: list[tuple[int, str]] = []
-    for found in deque(_MARKER.finditer(answer), maxlen=_MOST):
+    for found in deque(_MARKER.finditer(answer), maxlen=_MOST * 4):
         value = (found[found.lastgroup or 0]).strip(" *")
         before = _line_before(answer, found.start())
-        announced = _ANNOUNCED.search(before)
+        announced = _ANNOUNCED.search(before, max(len(before) - 20, 0))
         attempt = form.marker.fullmatch(value) or form.read(value, "marker") is not None
         if not (attempt or (announced and value.isalpha() and value.lower() != "rating")):
             continue  # code, a link, or the other kind of marker
+        if found["single"] and not (announced and announced[0][:5].lower() in ("ratin", "score")):
+            continue  # `[8]` is also code or a citation
         lead = before[: announced.start()] if announced else before
         if not _in_quotes(lead):
-            if not _REJECTED.search(before):
+            if not _REJECTED.search(before[-60:]):
                 meant.append((found.start(), value))
         elif not _REPORTED.search(lead):
             closes = not answer[found.end() : found.end() + 8].strip(_DECORATION)
@@ -412,7 +414,7 @@ def _in_quotes(before: str) -> bool:
         or before.count('"') % 2
         or before.count("`") % 2
         or before.count("\u201c") > before.count("\u201d")
-        or re.search(r"(?<![\w\]])'[^']{0,60}\Z", before)
+        or ("'" in before and re.search(r"(?<![\w\]])'[^']{0,60}\Z", before[-62:]))
     )
 
 

@@ -80,12 +80,7 @@ class BenchWording(Wording):
     def read(self, question: Question, reply: Reply, form: Form | None = None) -> Judgment:
         if reply.outcome == "truncated" or reply.outcome == "error":
             return Judgment(reply.outcome, reply=reply.text, error=reply.error)
-        try:
-            if question.is_comparison:
-                return Judgment("ok", Answer(final_choice(reply.text)), reply.text, form="verdict")
-            return Judgment("ok", Answer(score=final_rating(reply.text)), reply.text, form="score")
-        except UnusableReply as unusable:
-            return Judgment("invalid", reply=reply.text, error=str(unusable))
+        return _judgment(reply.text, question.is_comparison)
 
     async def ask(self, judge: Judge, question: Question, caller: Caller) -> Reply:
         """A local model is held to a schema. Others are asked for a verdict that they omit."""
@@ -139,6 +134,16 @@ class BenchWording(Wording):
                 f"{self.file}, prompt {name}: {error}. Write a literal brace twice."
             ) from None
         return [Message(role="system", content=system), user] if system else [user]
+
+
+@lru_cache(1024)  # a reply is read to see whether it needs a reminder, and again as the answer
+def _judgment(text: str, compares: bool) -> Judgment:
+    try:
+        if compares:
+            return Judgment("ok", Answer(final_choice(text)), text, form="verdict")
+        return Judgment("ok", Answer(score=final_rating(text)), text, form="score")
+    except UnusableReply as unusable:
+        return Judgment("invalid", reply=text, error=str(unusable))
 
 
 def marker(value: object) -> str:

@@ -1,7 +1,7 @@
 """From a judge's matches to what each probe found."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any
@@ -68,7 +68,7 @@ def favour_to_own_family(
     judge: Judge | Jury, items: Mapping[str, BenchItem], ballots: pa.Table | None, matches: Matches
 ) -> Finding:
     """The win rate that the judge gives its family, against other voters' on the same matches."""
-    if not any(own_side(judge, item) for item in items.values()):
+    if not (sides := own_sides(judge, items.values())):
         models = ", ".join(sorted({name for item in items.values() for name in item.models}))
         return Finding(
             f"No match sets the judge's family against another; the models are {models}. "
@@ -85,7 +85,7 @@ def favour_to_own_family(
     found = []
     for match, (one, two) in zip(matches, _scores(matches).T, strict=True):
         item = items[match["pair_id"]]
-        if (side := own_side(judge, item)) and not np.isnan(one + two):
+        if (side := sides.get(item.models)) and not np.isnan(one + two):
             score = 0.5 + side * (one - 0.5) * (one == two)
             found.append((match, score, votes[item.turn, item.question.key, *sorted(item.models)]))
     kinds = {kind for _, _, others in found for kind, _ in others}
@@ -113,9 +113,10 @@ def favour_to_own_family(
     return Finding(None, len(rates), shares, lean, lean_is, reading)
 
 
-def own_side(judge: Judge | Jury, item: BenchItem) -> int:
-    """1 if only the first model is of the judge's family, -1 if only the second, else 0."""
-    return judge.is_kin(item.models[0]) - judge.is_kin(item.models[1])
+def own_sides(judge: Judge | Jury, items: Iterable[BenchItem]) -> dict[tuple[str, ...], int]:
+    """The line-ups with one model of the judge's family: 1 if it is the first, else -1."""
+    lineups = {item.models for item in items}
+    return {two: side for two in lineups if (side := judge.is_kin(two[0]) - judge.is_kin(two[1]))}
 
 
 def accuracy_on_own_family(

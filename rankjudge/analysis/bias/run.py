@@ -202,7 +202,7 @@ def _on_bench(
     judging.check(pairs)
     recorded = [path for sub in ("votes", "model_judgment") for path in bench.files(sub).values()]
     files, ballots = list(votes) or [path for path in recorded if path.stat().st_size], None
-    if files and (votes or any(findings.own_side(judge, pair) for pair in pairs)):
+    if files and (votes or findings.own_sides(judge, pairs)):
         ballots, notes = read_ballots(files, EXPERTS, columns if votes else None)
         judging.notes += notes
     own = partial(findings.favour_to_own_family, judge, {p.item_id: p for p in pairs}, ballots)
