@@ -16,7 +16,7 @@ CHECKOUT = Path(__file__).parents[1]
 STARTER = open_source("starter")
 
 
-def test_it_is_balanced_and_free_of_shortcuts():
+def test_it_is_balanced_in_types_length_and_position():
     cells = Counter((pair.domain, pair.label.failure_type) for pair in STARTER.pairs)
     assert len(cells) == 21
     assert min(cells.values()) >= 6

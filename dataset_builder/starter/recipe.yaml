@@ -14,7 +14,7 @@ judge:
   roster: roster.yaml
 
 release:
-  version: 1.0.0
+  version: 1.1.0
   out: ../../rankjudge/starter
   overwrite: true
   trim: 0 # the strong set-ups solve every pair, so the hardest are not suspect
