@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 run: $(VENV)/installed
 	$(BIN)/rankjudge judge starter
 
-test: $(VENV)/dev-installed
+test: $(VENV)/dev-installed $(VENV)/frameworks/installed
 	$(BIN)/pytest -n 2 -q
 
 quality: $(VENV)/dev-installed
@@ -28,3 +28,10 @@ $(VENV)/installed: pyproject.toml | $(BIN)/python
 $(VENV)/dev-installed: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@ $(VENV)/installed
+
+# Other tools' judges need older versions of some of our dependencies, so they live apart.
+$(VENV)/frameworks/installed: tests/gate/frameworks.txt pyproject.toml | $(BIN)/python
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --editable .
+	$(@D)/bin/pip install --quiet --no-warn-conflicts --requirement $<
+	touch $@

@@ -11,7 +11,7 @@ from rankjudge.analysis.study import Study, Unavailable, table_of
 from rankjudge.analysis.style import AMBER, BLUE, GREY, ROSE, TEAL, VIOLET, Figure, Row, axis, hover
 from rankjudge.core.conversations import transcript
 from rankjudge.core.text import percent_interval
-from rankjudge.leaderboard.mistakes import KINDS, heading
+from rankjudge.leaderboard.mistakes import KINDS, heading, reasoning
 from rankjudge.leaderboard.unlabelled import RANDOM_SAMPLE
 
 _NO_GATE = "No judge here passed or failed labelled conversations one at a time."
@@ -52,7 +52,7 @@ def mistakes(study: Study) -> pa.Table:
             own = list(group)
             rows += [
                 {"group": f"{KINDS[kind]} by {judge}", "count": len(own), "heading": heading(row)}
-                | {"reply": row["reply"], "transcript": transcript(row["messages"] or [])}
+                | {"reply": reasoning(row), "transcript": transcript(row["messages"] or [])}
                 for row in own[:_LISTED]
             ]
     return table_of(rows, "No judge missed or falsely flagged a conversation.")

@@ -47,7 +47,7 @@ def print_error_rates(ratings: "Ratings") -> None:
         name = "misses_by_type" if key == "failure_type" else "misses_by_position"
         found = [{part[key]: part for part in ratings.errors[judge][name]} for judge in judges]
         groups = list(dict.fromkeys(group for own in found for group in own))
-        if len(groups) > 1:
+        if len(groups) > 1 and any(part["miss_rate"] for own in found for part in own.values()):
             cells = [[group, *(_missed(own.get(group)) for own in found)] for group in groups]
             title = "Misses by type" if key == "failure_type" else "Misses by how late the flaw is"
             output.say("")
@@ -86,7 +86,7 @@ def mistakes_in(ratings: "Ratings", only: Sequence[str] = ()) -> dict[str, Any]:
 
 
 def print_mistakes(mistakes: Mapping[str, Sequence[Row]]) -> None:
-    from rankjudge.leaderboard.mistakes import KINDS, excerpt, heading
+    from rankjudge.leaderboard.mistakes import KINDS, excerpt, heading, reasoning
 
     if not mistakes:
         output.say("Mistakes are listed for judges that see labelled conversations one at a time.")
@@ -97,7 +97,7 @@ def print_mistakes(mistakes: Mapping[str, Sequence[Row]]) -> None:
             output.say(f"\n{name} by {judge}: {len(own):,}{rest}")
             for row in own[:_SHOWN]:
                 output.say(f"\n  {heading(row)}")
-                for title, text in (excerpt(row), ("The judge", row["reply"])):
+                for title, text in (excerpt(row), ("The judge", reasoning(row))):
                     if text:
                         output.say(f"    {title}:\n{_quoted(text)}")
 

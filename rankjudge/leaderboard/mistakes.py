@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import orjson
 import pyarrow as pa
 
 from rankjudge.core.conversations import round_numbers, transcript
@@ -28,6 +29,7 @@ def mistakes(
         rows.append(
             {
                 "pair_id": match["pair_id"],
+                "document_id": item and item.document_id,
                 "side": side,
                 "mistake": "miss" if flawed else "false_alarm",
                 "unreadable": bool(wrong.unreadable[index]),
@@ -43,6 +45,7 @@ def mistakes(
 
 def heading(mistake: Mapping[str, Any]) -> str:
     details = (
+        mistake["document_id"] and f"document {mistake['document_id']}",
         mistake["side"] and f"conversation {mistake['side']}",
         mistake["failure_type"],
         mistake["flawed_round"] and f"round {mistake['flawed_round']}",
@@ -50,6 +53,17 @@ def heading(mistake: Mapping[str, Any]) -> str:
         mistake["unreadable"] and "unreadable reply",
     )
     return ", ".join(filter(None, (mistake["pair_id"], *details)))
+
+
+def reasoning(mistake: Mapping[str, Any]) -> str:
+    """The reply. One that is a JSON object becomes a line for each field that holds one value."""
+    reply = mistake["reply"] or ""
+    try:
+        fields = orjson.loads(reply).items()
+    except (orjson.JSONDecodeError, AttributeError):
+        return reply
+    plain = (f"{name}: {value}" for name, value in fields if isinstance(value, str | int | float))
+    return "\n".join(plain) or reply
 
 
 def excerpt(mistake: Mapping[str, Any]) -> tuple[str, str]:

@@ -89,17 +89,21 @@ def standings(
     """Best first, group by group, and then the judges without an Elo by accuracy.
 
     `cautious` is the fit with failed calls counted as wrong, as they are in each tally's `merit`.
-    `gates` has the error rates. A judge that gives one answer comes last, and is never first.
+    `gates` has the error rates. A judge that gives one answer is never first, and on pairs is last.
     """
     group_of = {int(judge): n for n, group in enumerate(fit.groups, 1) for judge in group}
     alone = sum(tally["scored"] > 0 for tally in tallies) == 1
     asked = [tally["scored"] + tally["failed"] for tally in tallies]
     enough = min(max(asked) / 2, _ENOUGH_PAIRS)
     merit = np.array([tally["merit"] for tally in tallies]).round(12)
-    if not any(tally.get("balanced_accuracy") is not None for tally in tallies):
+    balanced = any(tally.get("balanced_accuracy") is not None for tally in tallies)
+    if not balanced:
         merit = np.where(np.isnan(fit.elo), merit, cautious.elo)
     useless = np.array([_gives_one_answer(gate.get("flags", ())) for gate in gates])
-    merit = merit - useless * (np.ptp(np.nan_to_num(merit)) + 1)
+    if balanced:  # it sits at chance, which may still be above the rest
+        merit = np.where(useless, merit.clip(max=merit[~useless].max(initial=0) - 1e-9), merit)
+    else:
+        merit = merit - useless * (np.ptp(np.nan_to_num(merit)) + 1)
     ci95, rows = fit.ci95, []
     for index, (judge, tally) in enumerate(zip(judges, tallies, strict=True)):
         rating: dict[str, Any] = dict.fromkeys(("rank", "elo", "ci95", "group"))

@@ -29,8 +29,8 @@ def read_matches(matches: Any, columns: Mapping[str, str] | None = None) -> Matc
             source = open_source(part, columns)
             if not (found := source.tables("matches")):
                 raise InputError(
-                    f"{source.given} has no matches; `rankjudge judge` makes them. If it does hold a "
-                    "judge's results, name the judge's column with --column judge=THEIRS."
+                    f"{source.given} has no matches; `rankjudge judge` makes them. If it does "
+                    "hold a judge's results, name the judge's column with --column judge=THEIRS."
                 )
             tables += found
             sources.append(source)

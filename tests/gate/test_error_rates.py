@@ -6,6 +6,8 @@ import pytest
 from sklearn.metrics import cohen_kappa_score, roc_auc_score, roc_curve
 
 from rankjudge import rate
+from rankjudge.analysis import ANALYSES, open_study
+from rankjudge.analysis.report import write_report
 from tests.gate.judges import erring, labels, planted, singles, table, together, with_status
 
 
@@ -211,3 +213,41 @@ def test_the_true_failure_rate_corrects_the_judges_own_figure():
 def test_planted_flaws_give_no_failure_rate():
     built = partly_labelled(generator=["openai:writer"] * 200 + [None] * 1800)
     assert rate(built).unlabelled["judges"][0]["failure_rate"] is None
+
+
+def test_a_judge_that_flags_everything_leads_no_headline_and_is_not_recommended():
+    study = open_study(flags_everything_on_pairs())
+    assert ANALYSES["elo"](study).finding.startswith("fair leads")
+    assert ANALYSES["best_value"](study).finding.startswith("fair, the best judge")
+    assert ANALYSES["cost_front"](study).table["judge"].to_pylist() == ["fair"]
+    assert (
+        "Of no use as a gate, giving nearly one answer: alarmist"
+        in ANALYSES["error_rates"](study).finding
+    )
+
+
+def test_chance_is_not_first_even_above_worse_judges():
+    worse = [erring(name, 30, 30, n, n) for name, n in (("bad", 17), ("worse", 20))]
+    ratings = rate(together(erring("all", 30, 30, false_alarms=30), *worse))
+    assert [row.judge for row in ratings.judges] == ["bad", "all", "worse"]
+
+
+@pytest.mark.parametrize(
+    ("matches", "shown"),
+    [
+        (
+            flags_everything_on_pairs,
+            {"error_rates", "error_curve", "misses_by_type", "misses_by_position", "mistakes"},
+        ),
+        (partly_labelled, {"error_rates", "flag_rates", "mistakes"}),
+        (lambda: together(*(erring(n, 9, 9, 0, 9) for n in "ab")), {"error_rates", "mistakes"}),
+        (lambda: singles("j", labels(1, 9), score=np.arange(10)), {"error_curve"}),
+        (
+            lambda: together(*(singles(n, [None] * 4, passed=[0, 1, 1, 1]) for n in "ab")),
+            {"flag_rates", "agreement"},
+        ),
+    ],
+)
+def test_the_report_shows_what_the_matches_allow(matches, shown):
+    absent = write_report(open_study(matches()), "report.html")
+    assert {key for key, one in ANALYSES.items() if one.section == "Errors"} - set(absent) == shown

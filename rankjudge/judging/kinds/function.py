@@ -67,7 +67,12 @@ class _Call:
         # A copy, so that a function which edits its argument cannot change what others see.
         argument = copy.deepcopy({**self.argument(), "messages": request.messages})
         try:
-            returned = await asyncio.to_thread(self.function, argument)
+            if (names := _required(self.function)) and argument.keys() >= set(names):
+                returned = await asyncio.to_thread(self.function, **{n: argument[n] for n in names})
+            elif absent := [n for n in names if n in _ONE_CONVERSATION and n not in argument]:
+                raise KeyError(absent[0])
+            else:
+                returned = await asyncio.to_thread(self.function, argument)
             return as_reply(await returned if inspect.isawaitable(returned) else returned)
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
@@ -77,3 +82,13 @@ class _Call:
 
     async def close(self) -> None:
         pass
+
+
+def _required(function: Callable[..., Any]) -> list[str]:
+    """Its parameters that have no default and can be given by name."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # some built-in functions have no signature
+        return []
+    by_name = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+    return [p.name for p in parameters if p.kind in by_name and p.default is p.empty]
