@@ -94,7 +94,7 @@ def compare(
         more_items=main.more_items(margin) if outcome == "unclear" else None,
         requirements=checked,
         failures=tuple(failures),
-        notes=tuple(_notes(runs, main, decisions)),
+        notes=(*_traded(changes, failures), *_notes(runs, main, decisions)),
         source_notes=runs.notes,
     )
 
@@ -295,6 +295,16 @@ def _unmet(row: dict[str, Any]) -> str:
         return f"{row['requirement']} cannot be met: these matches do not measure that figure."
     proviso = " with failed calls counted as wrong" if row["counts_failed_calls"] else ""
     return f"{row['requirement']} is not met: it is {row['value']:.4g}{proviso}."
+
+
+def _traded(changes: list[Change], failures: list[str]) -> list[str]:
+    """A gate can pass with one kind of mistake traded for the other."""
+    return [
+        f"{change.name} is significantly higher. To fail on that, bound it with --require."
+        for change in changes
+        if change.measure.endswith("_rate") and change.difference and change.difference.sign > 0
+        if not failures
+    ]
 
 
 def _notes(runs: Overlap, main: _Credit, decisions: list[Decisions | None]) -> list[str]:

@@ -227,3 +227,9 @@ def test_users_text_stays_text_in_markdown():
     assert {child.type for child in inline} == {"text", "code_inline"}
     code = {child.content for child in inline if child.type == "code_inline"}
     assert code == {name.replace("\n", "\\n") for name in names}
+
+
+def test_a_trade_of_false_alarms_for_misses_passes_and_is_pointed_out():
+    result = compare(erring("j", 50, 50, false_alarms=12), erring("j", 50, 50, misses=12))
+    assert (result.passed, result.difference) == (True, 0)
+    assert result.notes[0].startswith("Miss rate is significantly higher")
