@@ -93,7 +93,7 @@ def thresholds(study: Study, rows: list[Row]) -> str | None:
         f"For {judge}, {found['threshold']:.4g} is suggested: on other documents, "
         f"{found['miss_rate']:.1%} misses and {found['false_alarm_rate']:.1%} false alarms."
         for judge, own in _errors(study)
-        if judge in shown and (found := own["suggested"])
+        if judge in shown and (found := own["suggested"]) and "balanced_accuracy" in found
     ]
     return " ".join(sentences) or None
 

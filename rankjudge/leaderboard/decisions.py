@@ -35,7 +35,7 @@ class Decisions:
     failed: Flags  # the call
     direction: int = 1  # `score` times this is the score as given
     stated: float | None = None  # the judge's own threshold, as given
-    suggested: Estimate | None = None  # the best threshold, as a score would be given
+    suggested: Estimate | None = None  # in place of that, as a score would be given
     by_threshold: bool = False  # `flagged` was worked out here, from the scores
 
     def only(self, chosen: Flags | Indices) -> Self:
@@ -45,7 +45,7 @@ class Decisions:
     @property
     def held_out(self) -> bool:
         """Whether `flagged` comes from thresholds chosen on other documents."""
-        return self.by_threshold and self.stated is None
+        return self.suggested is not None
 
     @property
     def flawed(self) -> Flags:
@@ -63,6 +63,24 @@ class Decisions:
     @property
     def has_both_labels(self) -> bool:
         return bool((self.label == 1).any() and (self.label == 0).any())
+
+    def deciding_at(self, threshold: float | Floats) -> Self:
+        flagged = np.where(np.isnan(self.score), np.nan, self.score < threshold)
+        return replace(self, flagged=flagged, by_threshold=True)
+
+    def with_suggested_threshold(self) -> Self | None:
+        """Each score decided by the threshold that is best on other documents, if any can be."""
+        usable = ~np.isnan(self.score + self.label)
+        known = self.only(usable)
+        sample = known.score, known.flawed, known.document
+        if not known.has_both_labels or (held_out := held_out_thresholds(*sample)) is None:
+            return None
+        best = best_threshold(*sample)
+        thresholds = np.full(len(usable), best.value)  # an unlabelled one had no part in it
+        thresholds[usable] = held_out
+        ends = sorted((self.direction * best.low, self.direction * best.high))
+        suggested = Estimate(self.direction * best.value, *ends)
+        return replace(self.deciding_at(thresholds), suggested=suggested)
 
     def ranked(self) -> Self:
         """The labelled conversations that count for AUC: an unreadable one has the worst score."""
@@ -152,28 +170,15 @@ def _seen_alone(matches: MatchSet) -> tuple[Flags, Flags]:
 
 
 def _decided(own: Decisions, direction: int, stated: float) -> Decisions:
-    """With its scores turned, the best threshold, and decisions where it made none."""
+    """With its scores turned, and with decisions where it made none."""
     own = replace(own, score=own.score * direction, direction=direction)
-    scores, undecided = ~np.isnan(own.score), np.isnan(own.flagged).all()
     if not np.isnan(stated):
         own = replace(own, stated=float(stated))
-        if undecided:
-            flagged = np.where(scores, own.score < stated * direction, np.nan)
-            own = replace(own, flagged=flagged, by_threshold=True)
-    usable = scores & ~np.isnan(own.label)
-    known = own.only(usable)
-    if not known.has_both_labels:
+    if not np.isnan(own.flagged).all():
         return own
-    best = best_threshold(known.score, known.flawed, known.document)
-    low, high = sorted((direction * best.low, direction * best.high))
-    own = replace(own, suggested=Estimate(direction * best.value, low, high))
-    if not undecided or own.stated is not None:
-        return own
-    if (held_out := held_out_thresholds(known.score, known.flawed, known.document)) is None:
-        return own
-    thresholds = np.full(len(scores), best.value)  # an unlabelled one had no part in choosing it
-    thresholds[usable] = held_out
-    return replace(own, flagged=np.where(scores, own.score < thresholds, np.nan), by_threshold=True)
+    if own.stated is not None:
+        return own.deciding_at(stated * direction)
+    return own.with_suggested_threshold() or own
 
 
 def _numbers(column: Any) -> Floats:

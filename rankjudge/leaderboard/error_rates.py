@@ -1,13 +1,12 @@
 """A judge as a gate: the flawed conversations that it misses, and the sound ones that it flags."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from rankjudge.leaderboard.decisions import Decisions
-from rankjudge.rating.detection import auc, balanced_accuracy, error_curve, held_out_thresholds
+from rankjudge.rating.detection import auc, balanced_accuracy, error_curve
 from rankjudge.rating.estimates import Estimate, share
 from rankjudge.readers.cells import coded
 
@@ -43,7 +42,7 @@ def error_rates(decisions: Decisions) -> Row:
         figures |= with_interval("auc", auc(ranked.score, ranked.flawed, ranked.document))
     if decisions.stated is not None:
         figures["threshold"] = decisions.stated
-    elif decisions.held_out and decisions.suggested:
+    elif decisions.suggested:
         figures |= with_interval("threshold", decisions.suggested)
     return figures | {"flags": gate_flags(decisions)}
 
@@ -64,18 +63,10 @@ def with_interval(name: str, estimate: Estimate) -> Row:
 
 def suggestion(decisions: Decisions) -> Row | None:
     """The best threshold, with the rates that choosing one gives on documents that had no say."""
-    if decisions.suggested is None:
+    tried = decisions if decisions.held_out else decisions.with_suggested_threshold()
+    if tried is None or tried.suggested is None:
         return None
-    figures = with_interval("threshold", decisions.suggested)
-    if decisions.held_out:
-        return figures | _rates(decisions)
-    usable = ~np.isnan(decisions.score) & ~np.isnan(decisions.label)
-    known = decisions.only(usable)
-    if (thresholds := held_out_thresholds(known.score, known.flawed, known.document)) is None:
-        return None
-    flagged = np.full(len(usable), np.nan)
-    flagged[usable] = known.score < thresholds
-    return figures | _rates(replace(decisions, flagged=flagged))
+    return with_interval("threshold", tried.suggested) | _rates(tried)
 
 
 def curve(decisions: Decisions) -> list[Row]:
