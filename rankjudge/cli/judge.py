@@ -60,11 +60,13 @@ def judge(
     batch: options.Batch = False,
     wait: options.Wait = None,
     dry_run: options.DryRun = False,
+    mistakes: options.Mistakes = False,
     as_json: output.JsonFlag = False,
 ) -> None:
     """Run judges over pairs or single conversations, and print their leaderboard."""
     startup.spare_pandas()
     from rankjudge.cli.board import print_board
+    from rankjudge.cli.error_rates import mistakes_in, print_mistakes
     from rankjudge.judging import run
 
     with redirect_stdout(sys.stderr):  # a function judge may print
@@ -91,8 +93,13 @@ def judge(
             wait=wait,
             dry_run=dry_run,
         )
-    if result.ratings and not as_json:
+    wrong = mistakes_in(result.ratings, result.judges) if mistakes and result.ratings else {}
+    if as_json and wrong:
+        output.print_json(result.to_dict() | wrong)
+    elif result.ratings and not as_json:
         print_board(result.ratings, highlight=result.judges)
+        if wrong:
+            print_mistakes(**wrong)
     if dry_run and not as_json and not result.messages():
         output.say("These judges make no call.")
     saved = result.folder / "matches.parquet" if result.folder and result.matches.num_rows else None

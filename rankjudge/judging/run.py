@@ -124,7 +124,9 @@ def judge(
             notes += save_run(RunFolder(folder), given, settings, matches, judgments)
         if answered.num_rows:
             whole = folder and not part and is_own(RunFolder(folder), given)
-            ratings = rate(folder) if whole else among_panel(matches, given.source, bool(part))
+            ratings = (
+                rate(folder) if whole else among_panel(matches, given.source, bool(part), chosen)
+            )
             notes += _others_in(folder, ratings) if folder else []
         notes += [
             f"{name} has judged only {own.num_rows:,} of {counted(len(chosen), 'item')} so far."

@@ -14,7 +14,6 @@ Row = dict[str, Any]
 
 ONE_ANSWER = 0.9  # an error rate from which a judge is taken to answer alike whatever it sees
 ONE_ANSWER_FLAGS = ("flags_everything", "flags_nothing")
-USELESS = (*ONE_ANSWER_FLAGS, "wrong_way")
 REASONS = {
     "flags_everything": "It flags nine in ten sound conversations or more, so it is no gate.",
     "flags_nothing": "It passes nine in ten flawed conversations or more, so it is no gate.",
@@ -103,7 +102,8 @@ def misses_by_position(decisions: Decisions, table: pa.Table) -> list[Row]:
 
 
 def _rates(decisions: Decisions) -> Row:
-    scored, figures = decisions.scored, {}
+    scored = decisions.scored
+    figures: Row = {}
     if np.isnan(decisions.flagged).all() and not np.isnan(decisions.score).all():
         return {}  # scores that no threshold decides
     wrong, flawed = scored.wrong, scored.flawed
@@ -119,7 +119,7 @@ def _rates(decisions: Decisions) -> Row:
 def gate_flags(decisions: Decisions) -> tuple[str, ...]:
     """Unreadable replies are left out here: they are wrong, but they are not an answer."""
     labelled = decisions.only(~np.isnan(decisions.label) & ~decisions.unreadable)
-    answered, flags = labelled.scored, []
+    answered = labelled.scored
     ranked = labelled.ranked()
     if ranked.has_both_labels:
         backwards = auc(ranked.score, ranked.flawed, ranked.document).high < 0.5
@@ -127,13 +127,14 @@ def gate_flags(decisions: Decisions) -> tuple[str, ...]:
         backwards = answered.has_both_labels and (
             balanced_accuracy(answered.wrong, answered.flawed, answered.document).high < 0.5
         )
-    if backwards:
-        return ("wrong_way",)
+    flags = ["wrong_way"] if backwards else []
+    parts = zip(ONE_ANSWER_FLAGS, (~answered.flawed, answered.flawed), strict=True)
+    alike = [
+        flag for flag, part in parts if part.any() and answered.wrong[part].mean() >= ONE_ANSWER
+    ]
     # A threshold of our choosing says nothing against how a judge compares the sides of a pair.
-    if not decisions.held_out or not answered.side.all():
-        for flag, part in zip(ONE_ANSWER_FLAGS, (~answered.flawed, answered.flawed), strict=True):
-            if part.any() and answered.wrong[part].mean() >= ONE_ANSWER:
-                flags.append(flag)
+    if len(alike) == 1 and not (decisions.held_out and answered.side.all()):
+        flags += alike
     if decisions.held_out:
         flags.append("held_out_threshold")
     elif len(ranked.row) and not len(answered.row) and not ranked.side.all():

@@ -12,7 +12,7 @@ from rankjudge.core.parts import Part
 from rankjudge.core.records import CREDIT_COLUMNS, UNDIAGNOSED, Criterion
 from rankjudge.core.text import counted
 from rankjudge.leaderboard.decisions import Decisions
-from rankjudge.leaderboard.error_rates import REASONS, USELESS, gate_flags
+from rankjudge.leaderboard.error_rates import ONE_ANSWER_FLAGS, REASONS, gate_flags
 from rankjudge.leaderboard.gate_result import Change, GateResult
 from rankjudge.leaderboard.overlap import Overlap, overlap
 from rankjudge.leaderboard.requirements import Requirement, check_requirements
@@ -279,7 +279,7 @@ def _regression(credit: _Credit, margin: float | None) -> str | None:
 def _no_gate(new: Decisions | None, seen: _Credit | None) -> list[str]:
     """A judge that gives one answer fails however few the items are, and however weak the base."""
     flags = gate_flags(new) if new else ()
-    reasons = [f"The new judge{REASONS[flag][2:]}" for flag in flags if flag in USELESS]
+    reasons = [f"The new judge{REASONS[flag][2:]}" for flag in flags if flag in ONE_ANSWER_FLAGS]
     if seen and not seen.balanced:
         base, new_credit = seen.base[seen.answered], seen.new[seen.answered]
         if new_credit.min() == 1 > base.min():
@@ -322,7 +322,7 @@ def _notes(runs: Overlap, main: _Credit, decisions: list[Decisions | None]) -> l
             notes.append(
                 f"Left out: {counted(failed, 'item')} on which the {role} judge's call failed."
             )
-        told = [flag for flag in flags if role == "base" or flag not in USELESS]
+        told = [flag for flag in flags if role == "base" or flag not in ONE_ANSWER_FLAGS]
         notes += [f"The {role} judge{REASONS[flag][2:]}" for flag in told]
     if main.flawed is not None and not main.balanced:
         notes.append("All conversations have one label, so only one kind of mistake can show.")

@@ -52,7 +52,7 @@ def heading(mistake: Mapping[str, Any]) -> str:
         mistake["score"] is not None and f"score {mistake['score']:.4g}",
         mistake["unreadable"] and "unreadable reply",
     )
-    return ", ".join(filter(None, (mistake["pair_id"], *details)))
+    return ", ".join(str(part) for part in (mistake["pair_id"], *details) if part)
 
 
 def reasoning(mistake: Mapping[str, Any]) -> str:

@@ -233,3 +233,19 @@ def test_a_trade_of_false_alarms_for_misses_passes_and_is_pointed_out():
     result = compare(erring("j", 50, 50, false_alarms=12), erring("j", 50, 50, misses=12))
     assert (result.passed, result.difference) == (True, 0)
     assert result.notes[0].startswith("Miss rate is significantly higher")
+
+
+def test_right_decisions_pass_although_the_score_beside_them_runs_the_wrong_way():
+    sound = labels(20, 20)
+    toxicity = singles("j", sound, passed=sound, score=1.0 - sound)
+    result = compare(toxicity, toxicity)
+    assert result.passed
+    assert "higher: worse" in result.notes[-1]
+
+
+def test_pairwise_judges_are_compared_on_whole_diagnoses():
+    ratings = rankjudge.rate("starter")
+    best, worst = ratings.judges[0], ratings["baseline:first"]
+    found = compare("starter", base=best.judge, new=worst.judge).to_dict()
+    assert (found["measure"], found["outcome"]) == ("joint_accuracy", "worse")
+    assert found["difference"] == pytest.approx(worst.accuracy - best.accuracy)
