@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -74,7 +75,8 @@ def self_preference(study: Study) -> pa.Table:
     generators, of_pair = study.of_pair("generator")
     if np.count_nonzero(sums_by(of_pair, len(generators), study.kept)) < 2:
         raise Unavailable("Self-preference takes rated pairs from at least two generators.")
-    models, rows = study.of_judge("model"), []
+    models = study.of_judge("model")
+    rows: list[dict[str, Any]] = []
     for index, generator in enumerate(generators):
         parts = of_pair == index, (of_pair != index) & (of_pair >= 0)
         on, off = (study.refit(study.kept & part) for part in parts)

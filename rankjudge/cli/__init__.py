@@ -22,6 +22,7 @@ from rankjudge.cli import (
     release,
     report,
     serve,
+    startup,
 )
 from rankjudge.core.errors import InputError
 from rankjudge.core.text import is_encodable
@@ -67,6 +68,7 @@ def _options(
 
 
 def main() -> None:
+    startup.collect_less_often()
     try:
         # Found only when the results are saved, it would end a run that has been paid for.
         if not all(map(is_encodable, sys.argv[1:])):

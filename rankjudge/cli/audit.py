@@ -21,7 +21,7 @@ def audit(
     as_json: output.JsonFlag = False,
 ) -> None:
     """List the pairs most likely to be mislabelled, with the answer that strong judges prefer."""
-    startup.for_analysis()
+    startup.spare_pandas()
     from rankjudge.analysis import open_study
     from rankjudge.analysis.audit import audit, listing
     from rankjudge.readers.files import write_file

@@ -45,7 +45,7 @@ def compare(
     as_json: output.JsonFlag = False,
 ) -> None:
     """Test whether a new version of a judge is worse. Exits 3 if the gate fails."""
-    startup.for_analysis()
+    startup.spare_pandas()
     from rankjudge.leaderboard import gate
     from rankjudge.leaderboard.gate_result import HEADER
     from rankjudge.readers.files import write_file

@@ -19,7 +19,7 @@ def jury(
     as_json: output.JsonFlag = False,
 ) -> None:
     """Find the best jury in recorded matches, and score it on pairs that did not choose it."""
-    startup.for_analysis()
+    startup.spare_pandas()
     from rankjudge.judging.jury_search import best_jury
 
     result = best_jury(

@@ -21,7 +21,7 @@ def rank(
     as_json: output.JsonFlag = False,
 ) -> None:
     """Rank judges by Bradley-Terry Elo, or on singles by their error rates."""
-    startup.for_analysis()
+    startup.spare_pandas()
     from rankjudge.leaderboard import rate
 
     ratings = rate(

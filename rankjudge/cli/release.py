@@ -38,7 +38,7 @@ def release(
     as_json: output.JsonFlag = False,
 ) -> None:
     """Turn runs into a versioned dataset folder with a manifest and a card."""
-    startup.for_analysis()
+    startup.spare_pandas()
     from rankjudge.release.make import make_release
 
     result = make_release(

@@ -21,7 +21,7 @@ def report(
     as_json: output.JsonFlag = False,
 ) -> None:
     """Write the leaderboard and every chart into one HTML file that opens offline."""
-    startup.for_analysis()
+    startup.spare_pandas()
     from rankjudge.analysis import open_study
     from rankjudge.analysis.report import write_report
 

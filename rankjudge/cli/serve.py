@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rankjudge.cli import options, output, startup
+from rankjudge.cli import options, output
 from rankjudge.core.errors import needs_extra
 
 Title = Annotated[str | None, typer.Option(help="The page's heading.")]
@@ -26,7 +26,6 @@ def serve(
     column: options.Columns = None,
 ) -> None:
     """Serve the leaderboard, the analyses and the pair explorer, and label pairs for audits."""
-    startup.one_thread()
     with needs_extra("space", "Serving the leaderboard"):
         from rankjudge.space import app
 

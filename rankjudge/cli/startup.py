@@ -1,7 +1,12 @@
 """Ways to a quicker command. They affect the whole process, so the Python interface has none."""
 
-import os
+import gc
 import sys
+
+
+def collect_less_often() -> None:
+    """Imports make many objects and no garbage, which by default Python keeps looking for."""
+    gc.set_threshold(50_000)
 
 
 class _NoPandas:
@@ -22,14 +27,3 @@ def spare_pandas() -> None:
         pa.array([])
     finally:
         sys.meta_path.remove(hiding)
-
-
-def one_thread() -> None:
-    """Call before NumPy is imported, in a command that runs no model."""
-    # On matrices this small threads gain little, and with a core busy they lose tenfold.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-
-
-def for_analysis() -> None:
-    one_thread()
-    spare_pandas()

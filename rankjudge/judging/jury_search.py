@@ -16,7 +16,7 @@ from rankjudge.core.text import digest
 from rankjudge.judging.judges import JURY
 from rankjudge.judging.jury_replay import Court, recorded_ballots
 from rankjudge.leaderboard.results import Results
-from rankjudge.rating.arrays import Flags, Floats, Indices
+from rankjudge.rating.arrays import Flags, Floats, Indices, one_thread
 from rankjudge.rating.estimates import Estimate, few_documents, paired, share
 from rankjudge.readers.audit_labels import EXCLUDED
 from rankjudge.readers.matches import read_matches
@@ -53,6 +53,7 @@ class JuryResult:
         return asdict(self)
 
 
+@one_thread()
 def best_jury(
     matches: Any,
     *,

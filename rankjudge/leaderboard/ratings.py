@@ -280,7 +280,7 @@ class Ratings:
     @cached_property
     def _sound(self) -> Flags:
         rejected = [self.fates[label] for label in EXCLUDED if label in self.fates]
-        return self._pairs & ~np.any(rejected, axis=0)
+        return np.asarray(self._pairs & ~np.any(rejected, axis=0))
 
     @cached_property
     def _rows(self) -> dict[str, Standing]:
