@@ -116,7 +116,7 @@ def simulate(world, runs, seed=0):
 def timing(items):
     random, world = np.random.default_rng(0), World(items // 4, 4, 0.3, 2, 0.3)
     document, sound = world.draw(random)
-    print_header(f"Two runs of {items:,} items", "rank, s", "compare, s", "Ratio")
+    print_header(f"Two runs of {items:,} items", "rank, CPU s", "compare, CPU s", "Ratio")
     for name, threshold in (("With a threshold", 0.0), ("Scores alone", None)):
         with TemporaryDirectory() as folder:
             paths = [Path(folder, f"{judge}.parquet") for judge in ("base", "new")]
@@ -128,7 +128,7 @@ def timing(items):
                 table = table.drop_columns("item_hash").append_column("item_hash", hashes)
                 pq.write_table(table, path)
             seconds = [
-                min(run([sys.executable, "-m", "rankjudge", c, *paths]).seconds for _ in range(3))
+                min(run([sys.executable, "-m", "rankjudge", c, *paths]).cpu for _ in range(3))
                 for c in ("rank", "compare")
             ]
         print_row(name, *(f"{s:.2f}" for s in seconds), f"{seconds[1] / seconds[0]:.2f}")
