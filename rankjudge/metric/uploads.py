@@ -31,10 +31,11 @@ def score_file(
     table.require("pair_id")
     if not len(table):
         raise InputError(f"{table.name} holds no predictions.")
+    table.names("pair_id", required=True)
     items = {item.item_id: item for item in panel.items}
     by_judge: dict[str, dict[str, Row]] = {}
     for number, row in enumerate(prediction_rows(table)):
-        if (item_id := row.get("pair_id", "")) not in items:
+        if (item_id := row["pair_id"]) not in items:
             raise table.error(number, f"{panel.name} has no item {item_id!r}")
         if by_judge.setdefault(row.pop("judge", judge), {}).setdefault(item_id, row) != row:
             raise table.error(number, f"item {item_id!r} already has another prediction")
