@@ -68,7 +68,7 @@ def _reasoning(model: Model) -> Body:
 
 
 def _is_claude(model: Model) -> bool:
-    name = model.model_id.lower()
+    name = "" if model.backend in ("gemini", "azure") else model.model_id.lower()
     return model.backend == "anthropic" or "claude" in name or "anthropic/" in name
 
 
