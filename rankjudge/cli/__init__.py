@@ -1,5 +1,6 @@
 """The `rankjudge` command: argument parsing and printing only."""
 
+import gc
 import sys
 from typing import Annotated, NoReturn
 
@@ -22,7 +23,6 @@ from rankjudge.cli import (
     release,
     report,
     serve,
-    startup,
 )
 from rankjudge.core.errors import InputError
 from rankjudge.core.text import is_encodable
@@ -68,7 +68,7 @@ def _options(
 
 
 def main() -> None:
-    startup.collect_less_often()
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
     try:
         # Found only when the results are saved, it would end a run that has been paid for.
         if not all(map(is_encodable, sys.argv[1:])):

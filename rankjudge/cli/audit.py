@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rankjudge.cli import options, output, startup
+from rankjudge.cli import options, output
 from rankjudge.core.errors import InputError
 
 
@@ -21,7 +21,6 @@ def audit(
     as_json: output.JsonFlag = False,
 ) -> None:
     """List the pairs most likely to be mislabelled, with the answer that strong judges prefer."""
-    startup.spare_pandas()
     from rankjudge.analysis import open_study
     from rankjudge.analysis.audit import audit, listing
     from rankjudge.readers.files import write_file

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from rankjudge.cli import options, output, startup
+from rankjudge.cli import options, output
 from rankjudge.core.errors import InputError
 
 GATE_FAILED = 3
@@ -45,7 +45,6 @@ def compare(
     as_json: output.JsonFlag = False,
 ) -> None:
     """Test whether a new version of a judge is worse. Exits 3 if the gate fails."""
-    startup.spare_pandas()
     from rankjudge.leaderboard import gate
     from rankjudge.leaderboard.gate_result import HEADER
     from rankjudge.readers.files import write_file

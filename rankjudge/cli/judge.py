@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from rankjudge.cli import options, output, startup
+from rankjudge.cli import options, output
 
 
 def judge(
@@ -64,7 +64,6 @@ def judge(
     as_json: output.JsonFlag = False,
 ) -> None:
     """Run judges over pairs or single conversations, and print their leaderboard."""
-    startup.spare_pandas()
     from rankjudge.cli.board import print_board
     from rankjudge.cli.error_rates import mistakes_in, print_mistakes
     from rankjudge.judging import run

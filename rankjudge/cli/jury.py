@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rankjudge.cli import options, output, startup
+from rankjudge.cli import options, output
 
 
 def jury(
@@ -19,7 +19,6 @@ def jury(
     as_json: output.JsonFlag = False,
 ) -> None:
     """Find the best jury in recorded matches, and score it on pairs that did not choose it."""
-    startup.spare_pandas()
     from rankjudge.judging.jury_search import best_jury
 
     result = best_jury(

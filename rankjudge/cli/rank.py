@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rankjudge.cli import board, error_rates, options, output, startup
+from rankjudge.cli import board, error_rates, options, output
 
 
 def rank(
@@ -21,7 +21,6 @@ def rank(
     as_json: output.JsonFlag = False,
 ) -> None:
     """Rank judges by Bradley-Terry Elo, or on singles by their error rates."""
-    startup.spare_pandas()
     from rankjudge.leaderboard import rate
 
     ratings = rate(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rankjudge.cli import board, options, output, startup
+from rankjudge.cli import board, options, output
 
 if TYPE_CHECKING:
     from rankjudge.release.make import Release
@@ -38,7 +38,6 @@ def release(
     as_json: output.JsonFlag = False,
 ) -> None:
     """Turn runs into a versioned dataset folder with a manifest and a card."""
-    startup.spare_pandas()
     from rankjudge.release.make import make_release
 
     result = make_release(

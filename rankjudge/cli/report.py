@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rankjudge.cli import options, output, startup
+from rankjudge.cli import options, output
 
 
 def report(
@@ -21,7 +21,6 @@ def report(
     as_json: output.JsonFlag = False,
 ) -> None:
     """Write the leaderboard and every chart into one HTML file that opens offline."""
-    startup.spare_pandas()
     from rankjudge.analysis import open_study
     from rankjudge.analysis.report import write_report
 

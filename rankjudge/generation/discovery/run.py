@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rankjudge.core.errors import check_count
 from rankjudge.core.records import Item
 from rankjudge.core.taxonomy import Taxonomy
@@ -26,7 +28,7 @@ from rankjudge.models.caller import Caller
 from rankjudge.models.chat import CallFailed, Deferred
 from rankjudge.models.running import StageResult, working
 from rankjudge.models.spec import Model, ModelLike, language_model
-from rankjudge.rating.intervals import wilson
+from rankjudge.rating.estimates import share
 from rankjudge.readers.logs import read_logs
 from rankjudge.readers.taxonomy_files import chosen_taxonomy
 
@@ -54,10 +56,14 @@ class Discovery(StageResult):
         single_turn = counts.pop(SINGLE_TURN, 0) + len(self.merged.single_turn)
         uncovered = counts.pop(NEW, 0) - len(self.merged.single_turn) - len(self.merged.covered)
         covered = counts.total() + len(self.merged.covered)
-        in_scope = covered + uncovered
+        # One dialogue's failures are not independent of each other.
+        settled, generic = set(self.merged.covered), set(self.merged.single_turn)
+        scoped = [f for f in self.findings if f.failure_type != SINGLE_TURN and f not in generic]
+        described = np.array([f.failure_type != NEW or f in settled for f in scoped], float)
+        estimate = share(described, [f.dialogue for f in scoped]) if scoped else None
         return {
-            "share": covered / in_scope if in_scope else None,
-            "interval": wilson(covered, in_scope) if in_scope else None,
+            "share": estimate and estimate.value,
+            "interval": estimate and (estimate.low, estimate.high),
             "covered": covered,
             "uncovered": uncovered,
             "single_turn": single_turn,
