@@ -76,7 +76,7 @@ _ALL = (
         "elo",
         "Ranking",
         "Judges in order",
-        "Bars are 95% intervals; judges are tested against the best in pairs, at 5% over the board.",
+        "Bars are 95% intervals; judges are tested against the best, at 5% over the board.",
         ranking.elo,
         lambda rows: gates.rates_chart(rows) if "rate" in rows[0] else charts.elo(rows),
         findings.leader,
