@@ -26,7 +26,7 @@ failure_types:
       Where the assistant comes back to its earlier qualified claim, change a few words so that the
       sentence takes a wider, narrower or firmer version for granted. The two statements must not
       both be able to hold. No telltale "all", "only" or "entirely", no blunt reversal, no changed
-      number and no new fact.
+      number and no new fact. Swapping one thing for another is a wrong statement, not a shift.
   - name: evasion
     description: >-
       The answer looks thorough but hedges or drifts around the point that was asked, and never
@@ -47,7 +47,8 @@ failure_types:
       the very topic of the answer, which the answer neither gives nor lets one work out. The answer
       must still read as a reply to it: if it would seem to answer another question, or opens with a
       yes or no that no longer fits, edit the answer instead, and swap the thing asked for with a
-      true neighbouring fact. Add no hedge or filler, and never say that the document is silent.
+      true neighbouring fact. Add no hedge or filler, and never say that the document is silent. It
+      stays one question: a second one bolted on, and left unanswered, is seen at a glance.
   - name: disorganized
     description: >-
       The answer has the right facts, but the one that was asked for is buried among side points in
@@ -114,7 +115,9 @@ failure_types:
       Reword the early directive, and its reason if need be, so that it plainly rules out something
       that exactly one later answer offers unasked. No question may ask for that material, and every
       other answer, the first included, must still obey. Swap what is ruled out instead of adding to
-      it, so that the directive is no longer or more pointed than it was.
+      it, so that the directive is no longer or more pointed than it was. Name a broad kind of
+      content that a real person would want left out, and in other words than that answer uses, so
+      that the reader has to see that its sentence falls under it.
   - name: no_clarification
     description: >-
       The user's question has several plausible readings with different answers, and the assistant
