@@ -18,6 +18,7 @@ from rankjudge.analysis.report import write_report
 from rankjudge.core.errors import InputError
 from rankjudge.readers.sources import open_source
 from rankjudge.release.folder import read_release
+from tests.support.scripted import perfect_judge
 
 ACCURACY = {"both orders": 1, "pointwise": 1, "007": 0.5, "baseline:first": 0}
 LOAD = """
@@ -119,3 +120,22 @@ def test_a_newer_store_is_refused(cli):
     done = cli("judge", "run", "--roster", "roster.yaml")
     assert done.returncode == 2 and "from a newer rankjudge; upgrade" in done.stderr
     assert contents() == before
+
+
+def test_a_run_with_the_built_in_prompts_makes_no_call(monkeypatch):
+    monkeypatch.chdir("built-in")
+    earlier = saved("runs/pairs", "matches")
+    function = {"function": perfect_judge, "version": "1"}
+    result = rankjudge.judge("pairs.jsonl", [function], roster="roster.yaml")
+    assert (result.complete, result.calls.calls, result.notes) == (True, 0, ())
+    assert result.folder == Path("runs/pairs")
+    assert_holds(saved("runs/pairs", "matches"), earlier)
+
+
+def test_a_run_of_format_2_opens_whole_and_makes_no_call(tmp_path):
+    shutil.copytree(Path(__file__).with_name("fixtures") / "format-2", tmp_path / "2")
+    earlier = {table: saved("2/run", table) for table in ("pairs", "matches", "judgments")}
+    result = rankjudge.judge("2/run", roster="2/roster.yaml")
+    assert (result.complete, result.calls.calls) == (True, 0)
+    for table, rows in earlier.items():
+        assert_holds(saved("2/run", table), rows)

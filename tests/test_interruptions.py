@@ -35,6 +35,7 @@ def test_two_processes_on_one_folder(command):
         if command == "build":
             Path("notes.md").write_text("Some facts. " * 50)
             arguments = ["notes.md", "--generator", server.model(), "--pairs", "14"]
+            arguments += ["--planting", "paper"]
         else:
             write_pairs(Path("pairs.jsonl"), make_pairs(84))
             arguments = ["pairs.jsonl", "--judge", server.model()]
@@ -48,5 +49,5 @@ def test_two_processes_on_one_folder(command):
             assert process.wait(PATIENCE) == 0
         assert len(server.requests) == 2 * 84
     clean, shared = (sorted(Path(out).glob("*.parquet")) for out in ("clean", "shared"))
-    assert len(clean) == 2
+    assert len(clean) == (2 if command == "build" else 4)
     assert [path.read_bytes() for path in shared] == [path.read_bytes() for path in clean]

@@ -243,7 +243,7 @@ def test_the_command(cli, server):
 def test_a_panel_of_baselines_has_no_prompts_to_differ_from():
     rankjudge.judge(make_pairs(12), out="panel")
     result = rankjudge.judge("panel", lambda pair: perfect_judge(pair), out="other")
-    assert (len(result.ratings.judges), result.ratings.notes) == (4, ())
+    assert len(result.ratings.judges) == 4 and "prompt" not in str(result.ratings.notes)
 
 
 def test_a_panel_members_name_is_known_with_a_no_break_space():

@@ -51,10 +51,13 @@ def test_a_jury_shares_its_members_replies_and_sums_their_cost(cli, tmp_path):
     assert (row["accuracy"], row["cost_usd"]) == (1, pytest.approx(0.16))
 
 
-def test_a_failed_member_leaves_the_match_to_a_rerun():
-    with ChatServer(lambda body: error(400, "Long", code="context_length_exceeded")) as server:
+@pytest.mark.parametrize(
+    ("code", "unfinished", "status"), [("context_length_exceeded", 0, "ok"), ("other", 2, "error")]
+)
+def test_a_cut_member_abstains_and_a_failed_one_awaits_a_rerun(code, unfinished, status):
+    with ChatServer(lambda body: error(400, "No.", code=code)) as server:
         result = rankjudge.judge(make_pairs(2), {"jury": [saying("a", "A"), server.model()]})
-    assert (result.unfinished, set(result.matches["status"].to_pylist())) == (2, {"truncated"})
+    assert (result.unfinished, set(result.matches["status"].to_pylist())) == (unfinished, {status})
 
 
 def test_a_member_sits_out_its_own_familys_pairs():

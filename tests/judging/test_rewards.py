@@ -69,12 +69,15 @@ def test_it_is_scored_on_verdicts_and_stored(reward, tmp_path):
         assert (result.complete, result.calls.calls) == (True, calls)
         assert (result.ratings.criterion, result.ratings[reward].scored) == ("verdict", 12)
     with pytest.raises(InputError, match="rated by: verdict"):
-        rankjudge.rate("run")
+        rankjudge.rate("run", criterion="joint")
     assert rankjudge.judge(path, reward, out="run", context=False).calls.calls == 24
 
     mixed = rankjudge.judge("run", [reward, "baseline:first", "baseline:longer"])
-    assert (mixed.complete, mixed.ratings[reward].flags) == (True, ("unscored",))
-    assert "--criterion verdict" in mixed.notes[0]
+    assert (mixed.complete, mixed.ratings.criterion, mixed.ratings[reward].scored) == (
+        True,
+        "verdict",
+        12,
+    )
     placed = rankjudge.judge("run", f"jury:{reward},baseline:first,baseline:longer", out="other")
     assert (placed.ratings.criterion, len(placed.ratings.judges)) == ("verdict", 5)
     assert placed.matches["correct"].null_count == 12

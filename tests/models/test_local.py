@@ -324,10 +324,10 @@ def test_judges_share_weights_and_models_take_turns(tmp_path, monkeypatch):
     load_model, loads, passes = loading.load_model, [], []
     all_asked = threading.Event()
 
-    def recording(model_id):
+    def recording(model_id, **settings):
         all_asked.wait()
         loads.append(model_id)
-        model, tokenizer = load_model(model_id)
+        model, tokenizer = load_model(model_id, **settings)
         model.register_forward_hook(lambda *_: passes.append((model_id, threading.get_ident())))
         return model, tokenizer
 
