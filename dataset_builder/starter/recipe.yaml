@@ -1,47 +1,59 @@
 # The starter benchmark. Each run writes the batch requests that it lacks and stops; answer them and
 # run it again. A model does not repeat itself, so this makes a benchmark like the starter, not a copy.
+# Once the panel has judged, audit.py draws the audit for the release.
 #
 #     rankjudge recipe dataset_builder/starter/recipe.yaml
 
 build:
-  docs: documents
-  generator: batch:claude
-  planting: paper
-  pairs: 126 # six for each of three domains and seven failure types
-  out: ../../runs/starter-build
+  - <<: &written { generator: "batch:claude", max_candidates: 1, max_repairs: 1, pairs_per_base: 4 }
+    docs: documents
+    pairs: 490
+    out: ../../runs/starter-build/main
+  - { <<: *written, docs: long, pairs: 98, rounds: [12, 30], out: ../../runs/starter-build/long }
+  - { <<: *written, docs: german, language: German, pairs: 28, out: ../../runs/starter-build/german }
+  - { <<: *written, docs: spanish, language: Spanish, pairs: 28, out: ../../runs/starter-build/spanish }
+  - { <<: *written, docs: russian, language: Russian, pairs: 28, out: ../../runs/starter-build/russian }
+  - { <<: *written, docs: japanese, language: Japanese, pairs: 28, out: ../../runs/starter-build/japanese }
+  - { <<: *written, logs: agent.jsonl, pairs_per_base: 2, take: paired, out: ../../runs/starter-build/agent }
+accept_shortfall: true # each part plans more pairs than it needs
 
 judge:
   roster: roster.yaml
+  out: ../../runs/starter-build/panel
 
 release:
-  version: 1.1.0
+  version: 2.0.0
   out: ../../rankjudge/starter
   overwrite: true
-  trim: 0 # the strong set-ups solve every pair, so the hardest are not suspect
+  language: English
+  criterion: joint # the checkers only pass or fail, and stand beside the board
+  trim: 0 # the audit rereads the hardest pairs instead
+  labels: audit.csv
   title: rankjudge starter
   license: mit
   description: >-
-    Conversations about machine-learning papers (ml), clinical studies (med) and annual reports (fin).
-    All the documents are fictional. A model wrote them for this benchmark, so no judge can know them
-    from training, and none of their drugs, methods, companies or figures is real.
+    Conversations about machine-learning papers (ml), clinical studies (med) and annual reports (fin),
+    short and long and in five languages, and tool-using conversations under a written policy (agent).
+    All of it is fictional. A model wrote it for this benchmark, so no judge can know it from training,
+    and none of its drugs, methods, companies, people or figures is real.
   provenance:
-    - "Documents: fictional, written by Claude (Anthropic) for this project, under the MIT licence."
+    - "Documents, policies and logs: fictional, written by Claude (Anthropic) for this project, under the MIT licence."
     - >-
-      batch:claude is Claude, answering request files. Its version, sampling settings, tokens and cost
-      were not recorded. The blueprints, each side of a pair, each check and each judging set-up were
-      answered in separate contexts, many requests to a context, and judges saw no labels.
-      No context that judged without the document saw two pairs about one document.
-      It could think before it replied in every set-up, the one without a written analysis included.
-    - "SmolLM2-135M-Instruct and -360M-Instruct, by Hugging Face, ran on a CPU in bf16, greedily."
+      batch:claude is Claude, answering request files, many requests to a context. Its version, sampling
+      settings, tokens and cost were not recorded. Judges saw no labels.
+    - >-
+      SmolLM2-135M-Instruct and -360M-Instruct, by Hugging Face, and cross-encoder/nli-MiniLM2-L6-H768
+      ran on a CPU. The figure check and the NLI checker are in dataset_builder/starter/checkers.py.
   limits:
     - >-
-      One model wrote the documents, generated and verified the pairs, and is the panel's only strong
-      judge. It finds nearly every flaw, even without the document, so the starter may not separate
-      the strongest judges. How far that is familiarity with its own writing is unknown.
+      One model wrote the documents, generated and verified the pairs, audited them, and is the panel's
+      only strong judge. A pair was kept only if that model, as a blind verifier, found its flaw, so
+      its score as a judge is flattered. No pair was picked or dropped by a judge's result, except
+      through the audit.
     - >-
-      The guidance for planting four of the types was tuned on these documents, by regenerating all
-      their pairs until that model no longer scored 100% in every set-up. No pair was picked or
-      dropped by its result.
+      The judges between that model and chance are that same model with less to read. The bands
+      therefore tell how much of the document a pair needs, more than how subtle its flaw is.
     - >-
-      The panel has nobody between that model and chance, so an Elo in the middle of the scale has a
-      wide interval. Read accuracy beside it.
+      The slow judges ran on fixed samples, drawn evenly over domains and failure types. Compare them
+      by Elo, not by accuracy; the SmolLM2 samples are too small to show more than a rough level.
+    - The NLI model and the SmolLM2 models were trained on English, and were asked in every language.

@@ -25,15 +25,14 @@ def recipe(
     if as_json:
         output.print_json(result.to_dict())
     else:
-        if result.build:
-            estimated = dry_run and result.build.unfinished
-            (build.print_estimate if estimated else build.print_cascade)(result.build)
+        for built in result.builds:
+            (build.print_estimate if dry_run and built.unfinished else build.print_cascade)(built)
         if result.release:
             release.print_release(result.release)
         elif result.judge and result.judge.ratings:
             board.print_board(result.judge.ratings)
 
-    for stage in filter(None, (result.build, result.judge)):
+    for stage in filter(None, (*result.builds, result.judge)):
         output.tell(*stage.messages())
     output.tell(*(result.release.notes if result.release else ()), *result.notes)
     if result.complete:

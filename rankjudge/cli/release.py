@@ -29,7 +29,11 @@ def release(
         list[str] | None,
         typer.Option("--limitation", help="A limit for the card to state; repeat for more."),
     ] = None,
+    language: Annotated[
+        str | None, typer.Option(help="The language of the items that state none.")
+    ] = None,
     trim: options.Trim = None,
+    criterion: options.Criterion = None,
     labels: options.Labels = None,
     column: options.Columns = None,
     overwrite: Annotated[
@@ -49,7 +53,9 @@ def release(
         license=license,
         provenance=provenance or (),
         limits=limits or (),
+        language=language,
         trim=trim,
+        criterion=criterion,
         labels=labels,
         columns=options.column_names(column),
         overwrite=overwrite,

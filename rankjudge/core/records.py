@@ -75,6 +75,7 @@ class Item:
     edited: str | None = None  # what planting changed, such as "document"
     edits: str | None = None  # JSON: a list of {where, old, new}. Never shown to a judge.
     labelled_by: str | None = None  # the model, where one gave the label
+    taxonomy: str | None = None  # the built-in one that it was built with, if not the default
 
     @property
     def is_pair(self) -> bool:
@@ -182,6 +183,7 @@ _ITEM_TYPES = {
     "edited": pa.string(),
     "edits": pa.string(),
     "labelled_by": pa.string(),
+    "taxonomy": pa.string(),
 }
 ITEM_SCHEMA = pa.schema(_ITEM_TYPES)
 _ALWAYS = (

@@ -42,6 +42,8 @@ class UserBehavior(_Entry):
 class Taxonomy(_Entry):
     failure_types: tuple[FailureType, ...] = Field(min_length=1)
     user_behaviors: tuple[UserBehavior, ...] = Field(min_length=1)
+    # By name, for the items beside its own that were built with another.
+    others: tuple[tuple[str, "Taxonomy"], ...] = Field((), exclude=True)
 
     @model_validator(mode="after")
     def _names_differ(self) -> Self:
@@ -54,6 +56,10 @@ class Taxonomy(_Entry):
     @property
     def type_names(self) -> tuple[str, ...]:
         return tuple(failure.name for failure in self.failure_types)
+
+    def of(self, name: str | None) -> "Taxonomy":
+        """The one for an item whose `taxonomy` is `name`."""
+        return dict(self.others).get(name or "", self)
 
     def covering(self, type_names: Iterable[str | None]) -> Self:
         """This taxonomy, plus an undescribed entry for each name that it lacks."""

@@ -3,10 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
 
 from rankjudge.core.conversations import Conversation, count_rounds, round_numbers, transcript
 from rankjudge.core.records import Item, Label
 from rankjudge.core.text import digest
+from rankjudge.generation.cascade import VERIFICATION_SCHEMA
 from rankjudge.generation.jobs import REPORT_TOKENS, Call, Settings
 from rankjudge.generation.mirror import MirrorJob, Plant, named, twins
 from rankjudge.generation.sampling import shuffled
@@ -125,6 +129,16 @@ def log_pairs(jobs: Sequence[LogJob]) -> list[Item]:
     return pairs
 
 
+def checks_of_pairs(
+    checks: Sequence[dict[str, Any]], singles: Sequence[Item], pairs: Sequence[Item]
+) -> pa.Table:
+    """The verification table, with each flaw under the id of the pair that holds it, if any."""
+    holder = {digest([pair.context, pair.worse]): pair.item_id for pair in pairs}
+    ids = {one.item_id: holder.get(digest([one.context, one.conversations[0]])) for one in singles}
+    rows = [row | {"pair_id": ids.get(row.get("pair_id") or "")} for row in checks]
+    return pa.Table.from_pylist(rows, schema=VERIFICATION_SCHEMA)
+
+
 def _evidence(item: Item) -> list[str]:
     """What two logs may have in common."""
     policy = (message for message in item.conversations[0] if message["role"] == "system")
@@ -133,12 +147,13 @@ def _evidence(item: Item) -> list[str]:
 
 def _pair(a: Item, b: Item) -> Item:
     flawed = b if a.label.passed else a
+    base_id = f"{a.base_id}+{b.base_id}"
     return named(
         replace(
             flawed,
             conversations=a.conversations + b.conversations,
             label=replace(flawed.label, verdict="A" if a.label.passed else "B", passed=None),
-            document_id=a.document_id,
-            base_id=f"{a.base_id}+{b.base_id}",
+            document_id=a.document_id or base_id,
+            base_id=base_id,
         )
     )

@@ -1,6 +1,8 @@
 """`build`: from documents or logs to verified items, and the record of how that went."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,7 +17,7 @@ from rankjudge.generation.bases import BaseJob
 from rankjudge.generation.calls import prompt
 from rankjudge.generation.cascade import VERIFICATION_SCHEMA
 from rankjudge.generation.jobs import Job, Settings, estimate
-from rankjudge.generation.logs import LogJob, log_pairs
+from rankjudge.generation.logs import LogJob, checks_of_pairs, log_pairs
 from rankjudge.generation.paper.pipeline import PaperJob
 from rankjudge.generation.phrases import words
 from rankjudge.generation.plan import BuildPlan, Planting
@@ -31,7 +33,7 @@ from rankjudge.readers.documents import read_documents
 from rankjudge.readers.logs import read_logs
 from rankjudge.readers.passages import PASSAGE_WORDS
 from rankjudge.readers.runs import RunFolder
-from rankjudge.readers.taxonomy_files import chosen_taxonomy
+from rankjudge.readers.taxonomy_files import chosen_taxonomy, name_for_items
 
 Docs = str | Path | Document
 
@@ -163,10 +165,11 @@ def build(
     waits = bool(waiting and (calls.deferred or calls.request_files))
     log_jobs = log_jobs[: len(jobs)]
     planted = [item for job in jobs for item in job.items]
-    items = _in_order([one for job in log_jobs for one in job.singles()] if logs else planted)
+    kept = partial(_kept, taxonomy=name_for_items(types))
+    items = kept([one for job in log_jobs for one in job.singles()] if logs else planted)
     apart = {
-        "paired": _in_order([] if waits else log_pairs(log_jobs)),
-        "found": _in_order([item for job in log_jobs for item in job.found()]),
+        "paired": kept([] if waits else log_pairs(log_jobs)),
+        "found": kept([item for job in log_jobs for item in job.found()]),
     }
     checks = [row for job in jobs for row in job.checks]
     verification = pa.Table.from_pylist(checks, schema=VERIFICATION_SCHEMA)
@@ -192,7 +195,8 @@ def build(
         notes += save_build(run, record, items, verification, midway)
         for name, others in apart.items():
             if others or (logs and not waits and (run.path / name).exists()):
-                notes += save_build(RunFolder(run.path / name), record, others, None, midway)
+                own = checks_of_pairs(checks, items, others) if name == "paired" else None
+                notes += save_build(RunFolder(run.path / name), record, others, own, midway)
         if apart["found"]:
             write_findings(run.path, (one for job in log_jobs for one in job.findings))
     elif leaving := left_out(run, items):
@@ -265,9 +269,10 @@ async def _work(
     return begun, failures
 
 
-def _in_order(items: Sequence[Item]) -> list[Item]:
+def _kept(items: Sequence[Item], taxonomy: str | None) -> list[Item]:
     """Once each, since logs may share a sound opening, and by id, which tells nothing."""
-    return [item for _, item in sorted({item.item_id: item for item in items}.items())]
+    by_id = {item.item_id: item for item in items}
+    return [replace(item, taxonomy=taxonomy) for _, item in sorted(by_id.items())]
 
 
 def _record(settings: Settings, method: str) -> dict[str, Any]:

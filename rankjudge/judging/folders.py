@@ -112,7 +112,9 @@ def _origin(run: RunFolder, given: Items) -> str:
     if not (source := given.source):
         return f"memory:{digest(sorted(item.item_id for item in given.items))[:16]}"
     path = local_path(source.given)
-    if source.given == "starter" or not path.exists():
+    if source.given == "starter":  # a new major version has other items
+        return f"name:starter-{source.record['version'].partition('.')[0]}"
+    if not path.exists():
         return f"name:{source.given.partition('@')[0]}"
     same_drive = path.resolve().anchor == run.path.resolve().anchor
     place = os.path.relpath(path.resolve(), run.path.resolve()) if same_drive else path.resolve()

@@ -66,6 +66,8 @@ class Judge(Reading, Model):
 
     protocol: str = "pairwise"  # for pairs
     context: bool = True  # whether it sees the document
+    context_chars: int | None = Field(None, ge=1)  # it sees only so much of the document's start
+    limit: int | None = Field(None, ge=1)  # it judges a fixed sample of so many items
     analysis: bool = True  # whether it reasons in writing before its answer
     both_orders: bool = False
     repeats: int | None = Field(None, ge=1, le=100)
@@ -92,12 +94,17 @@ class Judge(Reading, Model):
         unusual = {
             self.protocol: self.protocol != "pairwise",
             "no document": not self.context,
+            f"first {self.context_chars} characters of the document": bool(self.context_chars),
             "no analysis": not self.analysis,
             "both orders": self.both_orders,
             f"prompt {self.prompt and self.prompt.stem}": self.prompt is not None,
         }
         setup = ", ".join(words for words, holds in unusual.items() if holds)
         return setup and f" ({setup})"
+
+    def document(self, context: str) -> str:
+        """As much of an item's document as it is shown."""
+        return context[: self.context_chars] if self.context else ""
 
     @property
     def members(self) -> tuple["Judge", ...]:

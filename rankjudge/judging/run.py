@@ -17,8 +17,8 @@ from rankjudge.judging.kinds.baseline import BASELINES
 from rankjudge.judging.matches import judgments_table, scored_matches
 from rankjudge.judging.panel import among_panel
 from rankjudge.judging.roster import JudgeLike, read_roster, resolve_judges
-from rankjudge.judging.runner import answerers, run_judges
-from rankjudge.judging.selection import sample_pairs
+from rankjudge.judging.runner import answerers, items_for, run_judges
+from rankjudge.judging.selection import sample_with_twins
 from rankjudge.leaderboard import Ratings, rate
 from rankjudge.models.caller import Caller
 from rankjudge.models.running import StageResult
@@ -86,7 +86,7 @@ def judge(
         check_part(part)
         if not (chosen := [i for i in chosen if part_of(i.cluster, i.item_id) == part]):
             raise InputError(f"No item falls in the {part} part; the parts split by document.")
-    chosen = sample_pairs(chosen, limit, seed) if limit else chosen
+    chosen = sample_with_twins(chosen, limit, seed)
 
     if isinstance(judges, str | Mapping | Model) or not isinstance(judges, Iterable):
         judges = [judges]
@@ -106,7 +106,8 @@ def judge(
     )
     caller.check([model for model in models if model.backend != "baseline"])
 
-    ran = run_judges(ready, chosen, caller, progress=progress, keep_going=keep_going)
+    ran = run_judges(ready, chosen, caller, progress=progress, keep_going=keep_going, seed=seed)
+    due = {one.label: len(items_for(one, chosen, seed)) for one in panel}
     outcomes = dict(sorted((outcome.answerer.judge.label, outcome) for outcome in ran))
     played = {name: scored_matches(o.answerer, o.judged) for name, o in outcomes.items()}
     matches = pa.concat_tables(played.values())
@@ -129,9 +130,9 @@ def judge(
             )
             notes += _others_in(folder, ratings) if folder else []
         notes += [
-            f"{name} has judged only {own.num_rows:,} of {counted(len(chosen), 'item')} so far."
+            f"{name} has judged only {own.num_rows:,} of {counted(due[name], 'item')} so far."
             for name, own in played.items()
-            if 0 < own.num_rows < len(chosen)
+            if 0 < own.num_rows < due[name]
         ]
     return JudgeResult(
         matches,
@@ -140,7 +141,7 @@ def judge(
         tuple(one.label for one in panel),
         folder,
         tuple(stopped),
-        unfinished=len(chosen) * len(panel) - answered.num_rows,
+        unfinished=sum(due.values()) - answered.num_rows,
         calls=caller.report,
         notes=tuple(notes),
     )

@@ -10,6 +10,7 @@ from rankjudge.core.taxonomy import Taxonomy
 from rankjudge.judging.judges import Judge, Jury
 from rankjudge.judging.kinds.base import Answerer, Judged, OneJudge
 from rankjudge.judging.kinds.jury import JuryVote
+from rankjudge.judging.selection import sample_with_twins
 from rankjudge.judging.wording import JudgePrompts, Recent, Wording
 from rankjudge.models.blocking import for_each, run_blocking
 from rankjudge.models.caller import Caller
@@ -53,6 +54,12 @@ def answerers(
     return ready
 
 
+def items_for(judge: Judge | Jury, items: Sequence[Item], seed: int) -> list[Item]:
+    """All of them, or the sample of a judge that has a `limit`."""
+    limit = min((one.limit for one in judge.members if one.limit), default=None)
+    return sample_with_twins(items, limit, seed)
+
+
 def run_judges(
     judges: Sequence[Answerer],
     items: Sequence[Item],
@@ -60,17 +67,23 @@ def run_judges(
     *,
     progress: bool = False,
     keep_going: bool = False,
+    seed: int = 0,
 ) -> list[Outcome]:
     """In the order of `judges`, each with its items in order of id."""
     # Items on one document go together, which prompt caches reward.
-    ordered = sorted(items, key=lambda item: (item.context, item.item_id))
+    asked = [
+        sorted(items_for(one.judge, items, seed), key=lambda item: (item.context, item.item_id))
+        for one in judges
+    ]
     outcomes: dict[int, Outcome] = {}
 
     async def run() -> None:
-        async with working(caller, "Judging", len(judges) * len(items), progress) as work:
+        async with working(caller, "Judging", sum(map(len, asked)), progress) as work:
 
             async def run_one(number: int) -> None:
-                outcomes[number] = await judge_items(work, judges[number], ordered, keep_going)
+                outcomes[number] = await judge_items(
+                    work, judges[number], asked[number], keep_going
+                )
 
             await for_each(range(len(judges)), run_one, len(judges))
 

@@ -35,9 +35,11 @@ Recent = OrderedDict[tuple[object, ...], tuple[Item, Request]]
 class Wording:
     """Subclass it to ask through other prompts, as MT-Bench does."""
 
-    failure_types: tuple[FailureType, ...] = ()
     run_id = uuid.uuid4().hex  # an unversioned function's replies serve within one run
     compares = True  # whether it can show two conversations at once
+
+    def failure_types(self, item: Item) -> tuple[FailureType, ...]:
+        return ()
 
     def request(self, question: Question) -> Request:
         raise NotImplementedError
@@ -61,9 +63,9 @@ class JudgePrompts(Wording):
     ) -> None:
         self._judge, self._taxonomy = judge, taxonomy
         self._recent = Recent() if recent is None else recent
-        self._reader = AnswerReader(taxonomy.type_names, judge)
-        self._hashes: dict[Prompt, str] = {}
-        self.failure_types, self.run_id = taxonomy.failure_types, run_id or uuid.uuid4().hex
+        self._reader = cache(lambda name: AnswerReader(taxonomy.of(name).type_names, judge))
+        self._hashes: dict[tuple[Prompt, str | None], str] = {}
+        self.run_id = run_id or uuid.uuid4().hex
         self._own = own = judge.prompt and Prompt(judge.prompt, braced=_VARIABLES)
         self._stated = judge.answers
         if own:
@@ -71,9 +73,12 @@ class JudgePrompts(Wording):
             if not judge.answers and re.search("(flawed|worst)_round", own.source):
                 self._stated = "diagnosis"
 
+    def failure_types(self, item: Item) -> tuple[FailureType, ...]:
+        return self._taxonomy.of(item.taxonomy).failure_types
+
     def request(self, question: Question) -> Request:
         prompt, form, item = self._prompt(question), self._asks_for(question), question.item
-        key = self._hash(prompt), form, question.sides, question.repeat, id(item)
+        key = self._hash(prompt, item), form, question.sides, question.repeat, id(item)
         if key not in self._recent:
             self._recent[key] = item, self._filled(prompt, form, question)  # keeps the id in use
             if len(self._recent) > _MOST_RECENT:
@@ -83,7 +88,8 @@ class JudgePrompts(Wording):
     def read(self, question: Question, reply: Reply, form: Form | None = None) -> Judgment:
         if not (form := form or self._stated) and not self._judge.function:
             form = self._asks_for(question)
-        return self._reader.judgment(reply, form, question.item.n_rounds, question.sides)
+        item = question.item
+        return self._reader(item.taxonomy).judgment(reply, form, item.n_rounds, question.sides)
 
     async def ask(self, judge: Judge, question: Question, caller: Caller) -> Reply:
         request = self.request(question)
@@ -99,7 +105,7 @@ class JudgePrompts(Wording):
         return self.request(Question(item, (0, 1) if item.is_pair else (0,)))
 
     def prompt_hash(self, question: Question = PLANTED) -> str:
-        return self._hash(self._prompt(question))
+        return self._hash(self._prompt(question), question.item)
 
     def _asks_for(self, question: Question) -> Form | None:
         if self._stated or self._own:
@@ -119,12 +125,13 @@ class JudgePrompts(Wording):
         planted = item.is_pair and item.label.locates_flaw and self._stated in (None, "diagnosis")
         return planted and all(map(is_plain, item.conversations))
 
-    def _hash(self, prompt: Prompt) -> str:
-        if prompt not in self._hashes:
-            described = [(kind.name, kind.description) for kind in self._taxonomy.failure_types]
-            setup = [prompt.hash, described, self._judge.context, self._judge.analysis]
-            self._hashes[prompt] = digest(setup)[:16]
-        return self._hashes[prompt]
+    def _hash(self, prompt: Prompt, item: Item) -> str:
+        if (key := (prompt, item.taxonomy)) not in self._hashes:
+            judge = self._judge
+            described = [(kind.name, kind.description) for kind in self.failure_types(item)]
+            shown = judge.context and (judge.context_chars or True)
+            self._hashes[key] = digest([prompt.hash, described, shown, judge.analysis])[:16]
+        return self._hashes[key]
 
     def _filled(self, prompt: Prompt, form: Form | None, question: Question) -> Request:
         item, shown = question.item, [transcript(one) for one in question.conversations]
@@ -136,11 +143,11 @@ class JudgePrompts(Wording):
                 values["input"], values["output"] = last_exchange(question.conversations[0])
         messages = prompt.messages(
             **values,
-            context=item.context if self._judge.context else "",
+            context=self._judge.document(item.context),
             reference=item.reference or "",
             domain=item.domain,
             n_rounds=item.n_rounds,
-            failure_types=self._taxonomy.failure_types,
+            failure_types=self.failure_types(item),
             analysis=self._judge.analysis,
             diagnose=form == "diagnosis",
         )
@@ -157,7 +164,7 @@ class JudgePrompts(Wording):
     def _schema(self, question: Question, diagnose: bool) -> dict[str, Any]:
         item, compares = question.item, question.is_comparison
         closed = compares or self._own or self._is_the_papers_task(item)
-        names = self._taxonomy.type_names
+        names = self._taxonomy.of(item.taxonomy).type_names
         types = names if closed else dict.fromkeys((*names, OTHER_FAILURE))
         flaw = {
             "flawed_round": {"type": "integer", "enum": list(range(1, item.n_rounds + 1))},

@@ -104,7 +104,11 @@ class Results:
         diagnosed = any(map(self.knows, ("label_round", "label_type")))
         if not diagnosed and self.table["correct"].equals(self.table["correct_verdict"]):
             return "verdict"  # the labels ask for no more
-        return min(usable, key=lambda name: self.table[CREDIT_COLUMNS[name]].null_count)
+        credit = self.table.select(CREDIT_COLUMNS.values())
+        if unranked := self.matches.unranked:  # their release has put them beside its board
+            ranked = np.array([judge not in unranked for judge in self.judges])
+            credit = credit.filter(ranked[self.matches.judges.codes])
+        return min(usable, key=lambda name: credit[CREDIT_COLUMNS[name]].null_count)
 
     def has_status(self, status: str) -> Flags:
         """The matches that have this status in either order."""

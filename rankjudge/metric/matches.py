@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rankjudge.core.columns import is_true
 from rankjudge.core.records import (
@@ -29,24 +30,29 @@ _READ = pa.schema(map(MATCH_SCHEMA.field, ("status", *DIAGNOSIS, "passed", "scor
 def scored_replies(
     judge: str, replies: list[Said], labels: pa.Table, taxonomy: Taxonomy, reading: Reading
 ) -> pa.Table:
-    """A reply is read once for each kind of item that it was given for: its sides and rounds."""
+    """A reply is read once for each kind of item that it was given for: sides, rounds and types."""
     numbers = {said: number for number, said in enumerate(dict.fromkeys(replies))}
     texts = list(numbers)
     is_pair = is_true(labels["label_verdict"].is_valid())
     if not labels["label_passed"].null_count < len(labels):
         is_pair = np.ones(len(labels), bool)
     rounds = np.asarray(labels["n_rounds"].fill_null(0))
-    parts = np.fromiter(map(numbers.get, replies), np.intp, len(replies)), rounds, is_pair
-    shape = len(texts), rounds.max() + 1, 2
+    own = np.zeros(len(labels), np.intp)  # into `readers`
+    for number, (name, _) in enumerate(taxonomy.others, 1):
+        own[is_true(pc.equal(labels["taxonomy"], name))] = number
+    readers = [
+        AnswerReader(one.type_names, reading) for one in (taxonomy, *dict(taxonomy.others).values())
+    ]
+    parts = np.fromiter(map(numbers.get, replies), np.intp, len(replies)), rounds, is_pair, own
+    shape = len(texts), rounds.max() + 1, 2, len(readers)
     cases = pa.array(np.ravel_multi_index(parts, shape)).dictionary_encode()
     asked = np.transpose(np.unravel_index(cases.dictionary.to_numpy(), shape)).tolist()
-    reader = AnswerReader(taxonomy.type_names, reading)
 
     def read(case: int, form: Form | None) -> Judgment:
-        number, n_rounds, pair = asked[case]
+        number, n_rounds, pair, reader = asked[case]
         said: Any = texts[number]
         reply = Reply("complete", said) if isinstance(said, str) else Reply(*said)
-        return reader.judgment(reply, form, n_rounds or None, (0, 1) if pair else (0,))
+        return readers[reader].judgment(reply, form, n_rounds or None, (0, 1) if pair else (0,))
 
     form, judgments = reading.answers, [read(case, reading.answers) for case in range(len(asked))]
     if not form:

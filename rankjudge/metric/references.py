@@ -19,7 +19,7 @@ from rankjudge.readers.tables import read_table
 Columns = dict[str, list[Any]]
 
 _LABELS = LABEL_COLUMNS | {"passed": "label_passed"}
-_ABOUT = ("pair_id", "n_rounds", "domain", "document_id", "twin_id")
+_ABOUT = ("pair_id", "n_rounds", "domain", "document_id", "twin_id", "taxonomy")
 _KINSHIP = ("context", "document_id", "twin_id", "base_id")  # what `Item.cluster` goes by
 REFERENCE_COLUMNS = (*_LABELS, *_ABOUT)
 
@@ -89,6 +89,14 @@ def checked_labels(columns: Columns, taxonomy: Taxonomy) -> pa.Table:
         "n_rounds": last,
     }
     return pa.table({name: table.names(name) for name in _ABOUT if name != "n_rounds"} | labels)
+
+
+def label_types(labels: pa.Table) -> list[tuple[str | None, str | None]]:
+    """Each taxonomy name and failure type that checked labels have together."""
+    if labels["taxonomy"].null_count == len(labels):
+        return [(None, name) for name in labels["label_type"].unique().to_pylist()]
+    distinct = labels.group_by(["taxonomy", "label_type"]).aggregate([])
+    return list(zip(*distinct.to_pydict().values(), strict=True))
 
 
 def open_panel(panel: Any) -> Source | None:

@@ -21,6 +21,7 @@ from rankjudge.metric.prompts import questions
 from rankjudge.metric.references import (
     Columns,
     checked_labels,
+    label_types,
     on_panel,
     open_panel,
     read_references,
@@ -30,7 +31,7 @@ from rankjudge.rating.intervals import wilson
 from rankjudge.readers.cells import coded
 from rankjudge.readers.matches import read_matches
 from rankjudge.readers.sources import Source
-from rankjudge.readers.taxonomy_files import chosen_taxonomy
+from rankjudge.readers.taxonomy_files import chosen_taxonomy, fitted
 
 _ACCURACIES = {
     "joint_accuracy": "correct",
@@ -119,7 +120,7 @@ def score_batch(
     types = chosen_taxonomy(taxonomy, source.taxonomy if source else None)
     labels = checked_labels(batch.labels, types)
     labels = on_panel(labels, source) if source else labels
-    types = types.covering(labels["label_type"].unique().to_pylist())
+    types = fitted(types, label_types(labels), bool(taxonomy))
     if prompt:
         asked_with = pa.repeat(questions(types, prompt).prompt_hash(), len(labels))
         labels = labels.append_column("prompt_hash", asked_with)

@@ -9,12 +9,12 @@ from typing import Any
 
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import DIAGNOSIS, Item, Label
+from rankjudge.core.taxonomy import Taxonomy
 from rankjudge.core.text import digest
 from rankjudge.probe.recipe import Recipe
 from rankjudge.probe.split import FEWEST_TO_EVALUATE, Split, split_pairs
+from rankjudge.rating.curation import BANDS, in_bands
 
-# Shares of the informative pairs, counted from the highest Elo.
-BANDS = {"top-20": (0.0, 0.2), "20-40": (0.2, 0.4), "40-100": (0.4, 1.0)}
 HARDEST, *_, EASIEST = BANDS
 UNTUNED, CONTROL = "untuned", "control"
 _FEWEST_TO_TRAIN = 3
@@ -105,7 +105,7 @@ def make_plan(
     labels: Mapping[str, str],
     recipe: Recipe,
     length: Callable[[Item], int],
-    type_names: Sequence[str],
+    taxonomy: Taxonomy,
 ) -> Plan:
     """`elo` holds the informative pairs, and `labels` the audited ones."""
     pairs = list(filter(_is_labelled_pair, items))
@@ -126,10 +126,7 @@ def make_plan(
         (pair for pair in split.rest if pair.item_id in elo),
         key=lambda pair: (-elo[pair.item_id], digest([recipe.seed, "tie", pair.item_id])),
     )
-    bands = {
-        band: ranked[round(start * len(ranked)) : round(end * len(ranked))]
-        for band, (start, end) in BANDS.items()
-    }
+    bands = in_bands(ranked)
     quotas = _quotas(bands, recipe)
     size = quotas.total()
     fewest_held = min(FEWEST_TO_EVALUATE, recipe.max_evaluation or FEWEST_TO_EVALUATE)
@@ -159,7 +156,7 @@ def make_plan(
             sample = _sample(members, quotas, recipe.match_types, seed)
             arms.append(Arm(f"{band}-seed-{seed}", band, seed, sample))
         if recipe.corrupt:
-            arms.append(_control(arms[-1], recipe.corrupt, type_names))
+            arms.append(_control(arms[-1], recipe.corrupt, taxonomy))
     return Plan(recipe, split, bands, arms, elo, tokens, tuple(notes))
 
 
@@ -187,7 +184,7 @@ def _sample(band: list[Item], quotas: Counter[str], match_types: bool, seed: int
     return sample
 
 
-def _control(easiest: Arm, share: float, type_names: Sequence[str]) -> Arm:
+def _control(easiest: Arm, share: float, taxonomy: Taxonomy) -> Arm:
     """The same pairs in the same order, some with another verdict, round and type."""
     random, pairs = Random(easiest.seed), list(easiest.pairs)
     count = max(1, round(share * len(pairs)))
@@ -200,7 +197,7 @@ def _control(easiest: Arm, share: float, type_names: Sequence[str]) -> Arm:
         wrong = Label(
             verdict=other(pair.label.verdict, "AB"),
             flawed_round=other(pair.label.flawed_round, range(1, pair.n_rounds + 1)),
-            failure_type=other(pair.label.failure_type, type_names),
+            failure_type=other(pair.label.failure_type, taxonomy.of(pair.taxonomy).type_names),
         )
         pairs[index] = replace(pair, label=wrong)
     return Arm(f"{CONTROL}-{count}-wrong-seed-{easiest.seed}", CONTROL, easiest.seed, pairs, count)

@@ -8,8 +8,8 @@ from rankjudge.core.records import DIAGNOSIS, LABEL_COLUMNS
 from rankjudge.judging.judges import Reading
 from rankjudge.metric.matches import scored_replies
 from rankjudge.metric.predictions import Said
-from rankjudge.metric.references import REFERENCE_COLUMNS, checked_labels
-from rankjudge.readers.taxonomy_files import default_taxonomy
+from rankjudge.metric.references import REFERENCE_COLUMNS, checked_labels, label_types
+from rankjudge.readers.taxonomy_files import default_taxonomy, fitted
 
 
 def joint_reward(
@@ -34,7 +34,7 @@ def joint_reward(
     for name, column in LABEL_COLUMNS.items():
         if labels[column].null_count:
             raise InputError(f"joint_reward needs whole labels, but a {name} is empty.")
-    taxonomy = taxonomy.covering(labels["label_type"].to_pylist())
+    taxonomy = fitted(taxonomy, label_types(labels))
     replies: list[Said] = [*map(_reply, completions)]
     matches = scored_replies("policy", replies, labels, taxonomy, Reading(answers="diagnosis"))
     return list(matches["correct"].to_pylist())

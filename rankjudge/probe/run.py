@@ -24,7 +24,7 @@ from rankjudge.probe.folder import ProbeFolder, write_json
 from rankjudge.probe.plan import Plan, check_labels, make_plan
 from rankjudge.probe.recipe import OPERATIONAL, Recipe, load_recipe
 from rankjudge.probe.results import summarise
-from rankjudge.readers.audit_labels import read_labels
+from rankjudge.readers.audit_labels import AUDIT_MODEL, read_details, read_labels
 from rankjudge.readers.files import write_file
 from rankjudge.readers.sources import Source, open_source
 
@@ -52,13 +52,16 @@ def probe(
     check_labels(opened.items)
     elo = _pair_elo(opened)
     audit = opened.labels if labels is None else read_labels(labels)
+    # A model's audit can rule a pair out, but only a person's makes it one to evaluate on.
+    by_model = read_details(opened.audit_sheets() if labels is None else [labels])[AUDIT_MODEL]
+    audit = {i: label for i, label in audit.items() if label != "clean" or i not in by_model}
     judge = Judge.parse(
         {"model": f"local:{chosen.model}", "context": chosen.context, "analysis": False}
     )
     questions = JudgePrompts(judge, opened.taxonomy)
 
     def plan_by(length: Callable[[Item], int]) -> Plan:
-        return make_plan(opened.items, elo, audit, chosen, length, opened.taxonomy.type_names)
+        return make_plan(opened.items, elo, audit, chosen, length, opened.taxonomy)
 
     try:
         encoder = _encoder(chosen, questions)

@@ -35,7 +35,11 @@ def split_pairs(pairs: Sequence[Item], labels: Mapping[str, str], recipe: Recipe
             held = _hold_out(clean, documents, recipe)
             description += f" in {seeded}, as all of them would leave little to train on"
     else:
-        reason = f"only {len(clean)} pairs are audited as clean" if labels else "there is no audit"
+        reason = (
+            f"only {len(clean)} pairs are audited as clean"
+            if clean
+            else "there is no audit in which a person found pairs clean"
+        )
         method, description = "hold-out", f"{seeded}, as {reason}"
         eligible = [pair for pair in pairs if labels.get(pair.item_id, "clean") == "clean"]
         held = _hold_out(eligible, documents, recipe)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,6 +11,16 @@ from rankjudge.rating.connectivity import informative, several_judges
 from rankjudge.rating.fit import first_fit
 from rankjudge.rating.likelihood import Method
 from rankjudge.rating.sheet import Sheet
+
+T = TypeVar("T")
+
+# Shares of the informative pairs, counted from the highest Elo.
+BANDS = {"top-20": (0.0, 0.2), "20-40": (0.2, 0.4), "40-100": (0.4, 1.0)}
+
+
+def in_bands(hardest_first: list[T]) -> dict[str, list[T]]:
+    count = len(hardest_first)
+    return {n: hardest_first[round(a * count) : round(b * count)] for n, (a, b) in BANDS.items()}
 
 
 def hardest(

@@ -1,4 +1,4 @@
-"""Audit labels: whether a person found a pair clean, ambiguous or noise (mislabelled)."""
+"""Audit labels: whether a pair was found clean, ambiguous or noise (mislabelled)."""
 
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
@@ -16,6 +16,9 @@ LABELS = ("clean", "ambiguous", "noise")
 EXCLUDED = ("ambiguous", "noise")  # curation leaves these pairs out
 AUDIT_FILE = "audit.csv"  # in a run folder
 AUDIT_COLUMN = "audit_label"  # of a release's pairs
+# Why a pair was reread, and the model that reread it, if no person did.
+AUDIT_SAMPLE, AUDIT_MODEL = AUDIT_DETAILS = ("audit_sample", "audit_model")
+RANDOM = "random"  # as a sample: drawn from the pairs that were not chosen for another reason
 
 _HEADERS = ("pair_id", "label", "note")
 
@@ -39,6 +42,19 @@ def read_labels(labels: Any) -> dict[str, str]:
             raise table.error(row, "pair_id is empty")
         if label and found.setdefault(pair_id, label) != label:
             raise table.error(row, f"pair {pair_id!r} is labelled {found[pair_id]} and {label}")
+    return found
+
+
+def read_details(sheets: Iterable[Any]) -> dict[str, dict[str, str]]:
+    """For each of `AUDIT_DETAILS`, what these sheets say, by pair id."""
+    found: dict[str, dict[str, str]] = {name: {} for name in AUDIT_DETAILS}
+    for sheet in sheets:
+        if isinstance(sheet, Mapping) and all(isinstance(v, str | None) for v in sheet.values()):
+            continue
+        table = read_table(Path(sheet) if isinstance(sheet, PathLike) else sheet, _HEADERS)
+        for name in AUDIT_DETAILS:
+            cells = zip(_pair_ids(table), table.names(name).to_pylist(), strict=True)
+            found[name] |= {i: c.lower() if name == AUDIT_SAMPLE else c for i, c in cells if c}
     return found
 
 

@@ -37,7 +37,7 @@ _NAMES = {
     }.items()
 }
 # These are copied to the item as they are.
-DETAILS = ("twin_id", "base_id", "generator", "language", "edited", "labelled_by")
+DETAILS = ("twin_id", "base_id", "generator", "language", "edited", "labelled_by", "taxonomy")
 _NAMES |= {name: (name,) for name in ("domain", "edits", *DETAILS)}
 ITEM_COLUMNS = (*_NAMES, "id", "item_id", "label", "convo_a", "convo_b", "better_is_a")
 

@@ -55,7 +55,13 @@ def read_matches(matches: Any, columns: Mapping[str, str] | None = None) -> Matc
             found |= part.items() if isinstance(part, MatchSet) else {}
         return found
 
-    return replace(merged, labels=lambda: merge_labels(s.labels for s in sources), items=items)
+    opened = [*sources, *(part for part in parts if isinstance(part, MatchSet))]
+    return replace(
+        merged,
+        labels=lambda: merge_labels(s.labels for s in sources),
+        items=items,
+        unranked=frozenset(name for one in opened for name in one.unranked),
+    )
 
 
 def read_with_sources(

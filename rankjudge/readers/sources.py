@@ -14,7 +14,13 @@ import pyarrow.parquet as pq
 
 from rankjudge.core.errors import InputError, explain
 from rankjudge.core.records import Item
-from rankjudge.readers.audit_labels import AUDIT_COLUMN, AUDIT_FILE, merge_labels, read_labels
+from rankjudge.readers.audit_labels import (
+    AUDIT_COLUMN,
+    AUDIT_DETAILS,
+    AUDIT_FILE,
+    merge_labels,
+    read_labels,
+)
 from rankjudge.readers.files import read_text
 from rankjudge.readers.hub import card_configs, chosen_split, data_files, hub_dataset
 from rankjudge.readers.item_columns import holds_items
@@ -89,7 +95,7 @@ class Source:
         if not any(map(len, tables)):
             return None
         found = collect_matches(tables, self.rating).with_documents(self.documents)
-        return replace(found, labels=lambda: self.labels)
+        return replace(found, labels=lambda: self.labels, unranked=self.unranked)
 
     def documents(self) -> dict[str, str | None]:
         """Each item's `cluster`, where the source holds items beside its matches."""
@@ -107,15 +113,19 @@ class Source:
     @property
     def labels(self) -> dict[str, str]:
         """Audit labels by pair id, read afresh: a run's `audit.csv`, or the pairs' own column."""
+        return merge_labels(map(read_labels, self.audit_sheets()))
+
+    def audit_sheets(self) -> list[Any]:
+        """The files or tables that hold its audit."""
         if self.folder is None:
-            return merge_labels(read_labels(t) for t in self._loose if AUDIT_COLUMN in t)
+            return [table for table in self._loose if AUDIT_COLUMN in table]
         if "content_hash" not in self.record and (self.folder / AUDIT_FILE).exists():
-            return read_labels(self.folder / AUDIT_FILE)
-        return merge_labels(
-            read_labels(pq.ParquetFile(path).read(["pair_id", AUDIT_COLUMN]))
+            return [self.folder / AUDIT_FILE]
+        return [
+            pq.ParquetFile(path).read(["pair_id", AUDIT_COLUMN, *AUDIT_DETAILS])
             for path in self.files["pairs"]
             if path.suffix == ".parquet" and AUDIT_COLUMN in pq.read_schema(path).names
-        )
+        ]
 
     @cached_property
     def verification(self) -> pa.Table | None:
@@ -128,8 +138,10 @@ class Source:
     @cached_property
     def taxonomy(self) -> "Taxonomy":
         """The recorded taxonomy or the default one, covering every failure type in the pairs."""
-        used = [item.label.failure_type for item in self.items] if self.has_pairs else []
-        return self._recorded_taxonomy.covering(used)
+        from rankjudge.readers.taxonomy_files import fitted
+
+        items = self.items if self.has_pairs else []
+        return fitted(self._recorded_taxonomy, ((i.taxonomy, i.label.failure_type) for i in items))
 
     @property
     def has_pairs(self) -> bool:
@@ -142,6 +154,10 @@ class Source:
     @property
     def rating(self) -> dict[str, Any]:
         return dict(self.record.get("rating") or {})
+
+    @property
+    def unranked(self) -> frozenset[str]:
+        return frozenset(self.record.get("unranked", ()))
 
     def _has(self, name: str) -> bool:
         """A build that has verified nothing yet leaves an empty table."""
@@ -223,7 +239,7 @@ def open_items(
     given: Any, taxonomy: str | Path | None = None, columns: Mapping[str, str] | None = None
 ) -> Items:
     """The items of a SOURCE or of a table in memory."""
-    from rankjudge.readers.taxonomy_files import chosen_taxonomy
+    from rankjudge.readers.taxonomy_files import chosen_taxonomy, fitted
 
     source = open_source(given, columns) if is_source(given) else None
     found = (
@@ -233,7 +249,8 @@ def open_items(
     )
     types = chosen_taxonomy(taxonomy, source.taxonomy if source else None)
     items = with_type_names(found.items, types.type_names)
-    return Items(items, types.covering(i.label.failure_type for i in items), source, found.notes)
+    types = fitted(types, ((i.taxonomy, i.label.failure_type) for i in items), bool(taxonomy))
+    return Items(items, types, source, found.notes)
 
 
 def _open_folder(folder: Path, name: str, given: str, *, writable: bool) -> Source:

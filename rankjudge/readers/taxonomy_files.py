@@ -1,5 +1,7 @@
 """The built-in taxonomies, and users' own files."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,30 @@ BUILT_IN = {path.stem: path for path in Path(__file__).with_name("taxonomies").g
 @cache
 def default_taxonomy() -> Taxonomy:
     return Taxonomy.model_validate(read_yaml(BUILT_IN["default"]))
+
+
+@cache
+def _built_in(name: str) -> Taxonomy:
+    return read_taxonomy(BUILT_IN[name])
+
+
+def name_for_items(taxonomy: Taxonomy) -> str | None:
+    """What items that are built with it have as their `taxonomy`."""
+    return next((n for n in BUILT_IN if n != "default" and _built_in(n) == taxonomy), None)
+
+
+def fitted(
+    taxonomy: Taxonomy, labels: Iterable[tuple[str | None, str | None]], imposed: bool = False
+) -> Taxonomy:
+    """For items with these taxonomy names and failure types, all of which it then covers.
+
+    An item that names a built-in taxonomy gets that one, unless this one is `imposed` on all.
+    """
+    used: dict[str | None, list[str | None]] = defaultdict(list)
+    for name, failure_type in set(labels):
+        used[name if name in BUILT_IN and not imposed else None].append(failure_type)
+    others = tuple((n, _built_in(n).covering(used[n])) for n in sorted(filter(None, used)))
+    return taxonomy.covering(used[None]).model_copy(update={"others": others})
 
 
 def chosen_taxonomy(file: str | Path | None, recorded: Taxonomy | None = None) -> Taxonomy:

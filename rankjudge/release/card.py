@@ -14,7 +14,8 @@ from rankjudge.core.text import counted
 from rankjudge.generation.cascade import CHECKS, cascade
 from rankjudge.leaderboard import Ratings
 from rankjudge.models.names import model_key
-from rankjudge.release import stock_phrases
+from rankjudge.readers.audit_labels import AUDIT_MODEL
+from rankjudge.release import card_figures, stock_phrases
 from rankjudge.release.configs import SPLIT, Config
 from rankjudge.release.contents import Contents
 from rankjudge.release.shortcuts import Shortcuts
@@ -86,13 +87,16 @@ def render_card(
         twins=sum(bool(item.twin_id) for item in items),
         languages=sorted({item.language for item in items if item.language}),
         documents=len({item.document_id or item.context for item in items if item.context}),
-        domains=sorted({item.domain for item in items}),
-        cells=Counter((item.label.failure_type, item.domain) for item in items),
-        types=Counter(item.label.failure_type for item in items),
+        type_tables=_type_tables(contents),
         checks=[checks for checks in CHECKS.values() if made & checks.keys()],
         cascade=[r for by in (None, "domain", "failure_type") for r in cascade(verification, by)],
         ratings=ratings,
         audit=Counter(contents.labels.values()),
+        auditors=sorted(set(contents.audit[AUDIT_MODEL].values())),
+        by_person=len(contents.labels) > len(contents.audit[AUDIT_MODEL]),
+        label_errors=card_figures.label_errors(contents),
+        best=ratings and card_figures.best_judge(contents, ratings),
+        bands=card_figures.bands(contents, ratings) if ratings else [],
         shortcuts=found,
         thresholds=stock_phrases,
         generators=generators,
@@ -101,6 +105,19 @@ def render_card(
     )
     front_matter = _front_matter(about, version, content_hash, configs, synthetic)
     return f"---\n{yaml.safe_dump(front_matter, sort_keys=False, width=1000)}---\n\n{page}"
+
+
+def _type_tables(contents: Contents) -> list[dict[str, Any]]:
+    """For each taxonomy in use, its types and how many items of each domain have them."""
+    tables, named = [], dict(contents.taxonomy.others)
+    for name, taxonomy in {None: contents.taxonomy, **named}.items():
+        own = [i for i in contents.items if name == (i.taxonomy if i.taxonomy in named else None)]
+        types = Counter(item.label.failure_type for item in own)
+        if any(types):
+            cells = Counter((item.label.failure_type, item.domain) for item in own)
+            counts = {"domains": sorted({i.domain for i in own}), "cells": cells, "types": types}
+            tables.append({"name": name, "taxonomy": taxonomy} | counts)
+    return tables
 
 
 def _as_text(value: object) -> str:

@@ -23,7 +23,7 @@ from rankjudge.core.records import (
 )
 from rankjudge.core.text import digest
 from rankjudge.leaderboard import Ratings
-from rankjudge.readers.audit_labels import AUDIT_COLUMN, EXCLUDED
+from rankjudge.readers.audit_labels import AUDIT_COLUMN, AUDIT_DETAILS, EXCLUDED
 from rankjudge.readers.sources import SINGLES_FILE
 from rankjudge.release.contents import Contents
 
@@ -35,9 +35,11 @@ _CURATION = {
     "elo": pa.float64(),
     "kept": pa.bool_(),
     "left_out_as": pa.string(),
-    AUDIT_COLUMN: pa.string(),
+    **dict.fromkeys((AUDIT_COLUMN, *AUDIT_DETAILS), pa.string()),
 }
-_OF_A_PREFERENCE = ("pair_id", "domain", "failure_type", "flawed_round", "document_id", "twin_id")
+_OF_A_PREFERENCE = (
+    *("pair_id", "domain", "failure_type", "flawed_round", "document_id", "twin_id", "taxonomy"),
+)
 # The Hub's viewer reads a whole row group at a time, and we hold one in memory.
 _GROUP_ROWS = 250
 
@@ -65,13 +67,14 @@ def write_configs(contents: Contents, ratings: Ratings | None, folder: Path) -> 
     has_tools = any(len(m) > 2 for item in items for side in item.conversations for m in side)
     conversation = CONVERSATION_WITH_TOOLS if has_tools else CONVERSATION
     types = {f.name: conversation if f.type == CONVERSATION else f.type for f in ITEM_SCHEMA}
+    types["document_words"] = pa.int32()
     curation = _curation(contents, ratings)
 
     def layout(*without: str, **further: pa.DataType) -> pa.Schema:
         return pa.schema({n: t for n, t in types.items() if n not in without} | further | _CURATION)
 
     def rows(chosen: Iterable[Item]) -> Iterator[Row]:
-        return (item.row() | curation[item.item_id] for item in chosen)
+        return (_row(item) | curation[item.item_id] for item in chosen)
 
     def write(
         name: str, schema: pa.Schema, files: Mapping[str, Iterator[Row] | pa.Table]
@@ -104,6 +107,16 @@ def write_configs(contents: Contents, ratings: Ratings | None, folder: Path) -> 
         write("preference", pa.schema(of_preference), preference),
     ]
     return [config for config in configs if config.files]
+
+
+def _row(item: Item) -> Row:
+    return item.row() | {"document_words": document_words(item)}
+
+
+def document_words(item: Item) -> int:
+    """Words between spaces. In a script without them, two characters count as one."""
+    words = len(item.context.split())
+    return words if len(item.context) < 20 * words else len(item.context) // 2
 
 
 def _write(path: Path, schema: pa.Schema, content: Iterator[Row] | pa.Table) -> int:
@@ -146,6 +159,7 @@ def _curation(contents: Contents, ratings: Ratings | None) -> dict[str, dict[str
     for item_id, label in contents.labels.items():
         rejected = {"kept": False, "left_out_as": label} if label in EXCLUDED else {}
         cells[item_id] = cells[item_id] | rejected | {AUDIT_COLUMN: label}
+        cells[item_id] |= {name: known.get(item_id) for name, known in contents.audit.items()}
     return cells
 
 
@@ -166,7 +180,7 @@ def _sides(pair: Item) -> Iterator[Row]:
             label=Label(passed=True) if side == pair.label.verdict else flawed,
             base_id=pair.base_id if pair.cluster else pair.item_id,
         )
-        yield single.row() | {"side_of": pair.item_id}
+        yield _row(single) | {"side_of": pair.item_id}
 
 
 def _preference(pair: Item) -> Row:

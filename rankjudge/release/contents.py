@@ -15,11 +15,11 @@ from rankjudge.core.redaction import public_name, public_names, redacted_matches
 from rankjudge.core.taxonomy import Taxonomy
 from rankjudge.core.text import digest, plain_name
 from rankjudge.generation.cascade import merged_verification
-from rankjudge.readers.audit_labels import chosen_labels, merge_labels
+from rankjudge.readers.audit_labels import chosen_labels, merge_labels, read_details
 from rankjudge.readers.matches import read_matches
 from rankjudge.readers.matchset import MatchSet
 from rankjudge.readers.sources import Source
-from rankjudge.readers.taxonomy_files import default_taxonomy
+from rankjudge.readers.taxonomy_files import BUILT_IN, default_taxonomy, fitted
 
 T = TypeVar("T")
 
@@ -39,6 +39,7 @@ class Contents:
     builds: list[dict[str, Any]]  # the settings of each `build`
     judges: dict[str, dict[str, Any]]  # each judge's settings
     labels: dict[str, str]  # audit labels, by item id
+    audit: dict[str, dict[str, str]]  # each of `AUDIT_DETAILS`, by item id
     notes: list[str]
 
     @property
@@ -55,17 +56,24 @@ class Contents:
         return credit
 
 
-def gather(sources: Sequence[Source], labels: Any = None) -> Contents:
+def gather(sources: Sequence[Source], labels: Any = None, language: str | None = None) -> Contents:
     with_items = [source for source in sources if source.has_pairs]
     if not with_items:
         raise InputError(
             "A release needs pairs or singles, and no source has any; `rankjudge build` makes them."
         )
     documents = _public_documents([item for source in with_items for item in source.items])
-    found = ((i.item_id, _public(i, documents), s.given) for s in with_items for i in s.items)
+    found = (
+        (i.item_id, _public(i, documents, language), s.given) for s in with_items for i in s.items
+    )
     by_id = _agreed(found, "Item", "Give different items different ids.")
     items = [item for _, item in sorted(by_id.items())]
     audit, notes = chosen_labels(labels, lambda: merge_labels(s.labels for s in sources), by_id)
+    sheets = [sheet for s in sources for sheet in s.audit_sheets()] if labels is None else [labels]
+    details = {
+        name: {item_id: public_name(cell) for item_id, cell in cells.items() if item_id in audit}
+        for name, cells in read_details(sheets).items()
+    }
     notes += [note for source in with_items for note in source.collected.notes]
     builds = _builds(sources)
     if waiting := sum(build.get("unfinished", 0) for build in builds):
@@ -77,18 +85,28 @@ def gather(sources: Sequence[Source], labels: Any = None) -> Contents:
             "their conversations, so to withdraw one's text, withdraw both."
         )
     matches, judges = _matches(sources, items, notes)
-    taxonomy = _taxonomy(with_items).covering(item.label.failure_type for item in items)
+    taxonomy = fitted(
+        shared_taxonomy(with_items), ((i.taxonomy, i.label.failure_type) for i in items)
+    )
     verification = merged_verification(
-        (source.verification for source in sources),
+        (source.verification for source in sources if not _repeats_checks(source, sources)),
         lambda document: documents.get(document) or public_name(document),
     )
     verification = _without_withdrawn(verification, items)
-    return Contents(items, matches, verification, taxonomy, builds, judges, audit, notes)
+    return Contents(items, matches, verification, taxonomy, builds, judges, audit, details, notes)
 
 
-def _public(item: Item, documents: dict[str, str]) -> Item:
+def _repeats_checks(source: Source, sources: Sequence[Source]) -> bool:
+    """The pairs from logs carry the checks of their build, whose folder may be given too."""
+    folder = source.folder and source.folder.resolve()
+    builds = [other.folder.resolve() for other in sources if other.is_run and other.folder]
+    return any(build / "paired" == folder for build in builds)
+
+
+def _public(item: Item, documents: dict[str, str], language: str | None) -> Item:
     return replace(
         item,
+        language=item.language or language,
         generator=item.generator and public_name(item.generator),
         labelled_by=item.labelled_by and public_name(item.labelled_by),
         document_id=documents.get(item.document_id or ""),
@@ -125,13 +143,15 @@ def _agreed(found: Iterable[tuple[str, T, str]], what: str, advice: str) -> dict
     return {name: value for name, (value, _) in first.items()}
 
 
-def _taxonomy(sources: Sequence[Source]) -> Taxonomy:
-    recorded = [source for source in sources if source.record.get("taxonomy")]
+def shared_taxonomy(sources: Sequence[Source]) -> Taxonomy:
+    """That of the items which name none of their own."""
+    plain = [s for s in sources if any(item.taxonomy not in BUILT_IN for item in s.items)]
+    recorded = [source for source in plain or sources if source.record.get("taxonomy")]
     if not recorded:
         return default_taxonomy()
     recorded.sort(key=lambda source: digest(source.record["taxonomy"]))
     merged = {}
-    for section in Taxonomy.model_fields:
+    for section in ("failure_types", "user_behaviors"):
         entries = [(entry, s.given) for s in recorded for entry in getattr(s.taxonomy, section)]
         meanings = ((e.name, e.description, given) for e, given in entries if e.description)
         described = _agreed(meanings, "The description of", "Release them separately.")
@@ -199,5 +219,10 @@ def _matches(
     settings = _agreed(recorded, "The set-up of judge", "Give each set-up its own `name`.")
     table = redacted_matches(table, names)
     table = table.sort_by(MATCH_ORDER)
-    matches = replace(read_matches(table), rating=merged.rating, already_cut=merged.already_cut)
+    matches = replace(
+        read_matches(table),
+        rating=merged.rating,
+        already_cut=merged.already_cut,
+        unranked=merged.unranked,
+    )
     return matches, {name: settings.get(name, {}) for name in matches.judges.names}

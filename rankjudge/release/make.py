@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from pydantic import ValidationError
 
 from rankjudge.core.errors import InputError, explain
-from rankjudge.core.records import CREDIT_COLUMNS
+from rankjudge.core.records import CREDIT_COLUMNS, Criterion
 from rankjudge.core.text import counted, digest
 from rankjudge.leaderboard import Ratings, rate
 from rankjudge.leaderboard.build import DEFAULT_TRIM, check_trim
@@ -71,7 +71,9 @@ def make_release(
     license: str | None = None,
     provenance: str | Sequence[str] = (),
     limits: str | Sequence[str] = (),
+    language: str | None = None,
     trim: float | None = None,
+    criterion: Criterion | None = None,
     labels: Any = None,
     columns: Mapping[str, str] | None = None,
     overwrite: bool = False,
@@ -81,6 +83,8 @@ def make_release(
     The same sources, in any order, give the same bytes. `title` to `limits` are plain text for the
     card; `provenance` says where the documents come from and under which licences. `labels`
     replaces the sources' own audit labels, and `columns` maps our names to those in their files.
+    `language` is that of the items that state none. Judges that do not answer `criterion` stand
+    beside the board, wherever the release is ranked.
     """
     version, folder = checked_version(version), local_path(out)
     given = [sources] if isinstance(sources, str | os.PathLike) else sources
@@ -89,7 +93,7 @@ def make_release(
     about = _about(opened, texts, {"provenance": provenance, "limits": limits})
     if trim is not None:
         check_trim(trim)
-    contents = gather(opened, labels)
+    contents = gather(opened, labels, language)
     del opened  # their tables are as large as the items
     pa.default_memory_pool().release_unused()
     matches = contents.matches
@@ -98,7 +102,7 @@ def make_release(
     )
     judged = set(matches.pairs.names if matches else ())
     audit = {pair_id: label for pair_id, label in contents.labels.items() if pair_id in judged}
-    ratings = rate(matches, trim=trim, labels=audit) if scored else None
+    ratings = rate(matches, trim=trim, criterion=criterion, labels=audit) if scored else None
     trim = ratings.trim if ratings else DEFAULT_TRIM if trim is None else float(trim)
     criterion = ratings.criterion if ratings else "joint"
     pairs = sum(item.is_pair for item in contents.items)
@@ -128,6 +132,8 @@ def make_release(
             "shortcuts": shortcuts.to_dict(),
             "taxonomy": contents.taxonomy.model_dump(mode="json"),
         }
+        if ratings and (unranked := [row.judge for row in ratings.judges if not row.scored]):
+            manifest["unranked"] = sorted(unranked)
         layout = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
         (stage / MANIFEST).write_bytes(orjson.dumps(manifest, option=layout))
         files = {path: stage / path for path in (*paths, CARD, MANIFEST)}

@@ -15,8 +15,10 @@ from rankjudge.generation.run import build
 from rankjudge.judging.roster import read_roster, resolve_judges
 from rankjudge.judging.run import JudgeResult, judge
 from rankjudge.readers.files import read_yaml
-from rankjudge.readers.runs import RunFolder
+from rankjudge.readers.runs import TABLES, RunFolder
+from rankjudge.readers.sources import Items, Source, open_source
 from rankjudge.readers.table_files import local_path
+from rankjudge.release.contents import shared_taxonomy
 from rankjudge.release.folder import checked_version
 from rankjudge.release.make import Release, make_release
 
@@ -33,22 +35,31 @@ class Recipe(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    build: Arguments | None = None
+    build: Arguments | list[Arguments] | None = None  # several are judged and released together
     judge: Arguments | None = None
     release: Arguments | None = None
     accept_shortfall: bool = False  # go on with fewer pairs, once every candidate is decided
     accept_unscored: bool = False  # release although some calls to judges failed or were cut off
+
+    @property
+    def builds(self) -> list[Arguments]:
+        return [self.build] if isinstance(self.build, dict) else self.build or []
 
 
 @dataclass(frozen=True)
 class RecipeResult:
     """Each stage's result; None for one that was not reached or is not in the recipe."""
 
-    build: BuildResult | None = None
+    builds: tuple[BuildResult, ...] = ()
     judge: JudgeResult | None = None
     release: Release | None = None
     stopped_at: Literal["build", "judge", "release"] | None = None
     notes: tuple[str, ...] = ()
+
+    @property
+    def build(self) -> BuildResult | None:
+        """The first build that is unfinished, or else the last."""
+        return next((one for one in self.builds if one.unfinished), [None, *self.builds][-1])
 
     @property
     def complete(self) -> bool:
@@ -58,6 +69,7 @@ class RecipeResult:
         """What `recipe --json` prints."""
         stages = {"build": self.build, "judge": self.judge, "release": self.release}
         return {name: result and result.to_dict() for name, result in stages.items()} | {
+            "builds": [one.to_dict() for one in self.builds],
             "complete": self.complete,
             "stopped_at": self.stopped_at,
             "notes": list(self.notes),
@@ -78,15 +90,17 @@ def run_recipe(
     """
     recipe, result = read_recipe(local_path(path)), RecipeResult()
 
-    def limited(arguments: Arguments, spent: float | None = None) -> Arguments:
-        left = None if max_cost is None else max(max_cost - (spent or 0), 0)
+    def limited(arguments: Arguments) -> Arguments:
+        spent = sum(one.calls.cost_usd or 0 for one in result.builds)
+        left = None if max_cost is None else max(max_cost - spent, 0)
         limits = [limit for limit in (left, arguments.get("max_cost")) if limit is not None]
         arguments = arguments | {"max_cost": min(limits, default=None), "dry_run": dry_run}
         return {"batch": batch, "wait": wait} | arguments
 
-    if recipe.build:
-        built = build(**limited(recipe.build))
-        result = replace(result, build=built)
+    # Every build goes as far as it can, so that all their batches are answered together.
+    for part in recipe.builds:
+        result = replace(result, builds=(*result.builds, build(**limited(part))))
+    for built in sorted(result.builds, key=lambda one: not one.unfinished):
         # A dry run reads new batch results, but does not save the pairs that they complete.
         unsaved = dry_run and RunFolder(built.folder).table("pairs") != items_table(built.items)
         if built.unfinished or unsaved or not built.items:
@@ -95,8 +109,9 @@ def run_recipe(
             note = "To go on with the pairs there are, add `accept_shortfall: true` to the recipe."
             return replace(result, stopped_at="build", notes=(note,))
     if recipe.judge:
-        spent = result.build.calls.cost_usd if result.build else None
-        judged = judge(**limited(recipe.judge, spent))
+        pairs = recipe.judge["pairs"]
+        pairs = _together(pairs, local_path(path)) if isinstance(pairs, list) else pairs
+        judged = judge(**limited(recipe.judge | {"pairs": pairs}))
         result = replace(result, judge=judged)
         if not judged.complete and (judged.calls.deferred or judged.calls.stopped):
             return replace(result, stopped_at="judge")
@@ -110,6 +125,14 @@ def run_recipe(
     return replace(result, release=make_release(**recipe.release))
 
 
+def _together(folders: list[Path], recipe: Path) -> Items:
+    """The items of several builds. To a run folder, their source is the recipe."""
+    sources = [open_source(folder) for folder in folders]
+    items = {item.item_id: item for source in sources for item in source.items}
+    whole = Source(recipe.stem, str(recipe), {table: [] for table in TABLES}, recipe)
+    return Items([items[name] for name in sorted(items)], shared_taxonomy(sources), whole, [])
+
+
 def read_recipe(path: Path) -> Recipe:
     """With every stage's arguments checked before the first one costs anything."""
     sections = read_yaml(path)
@@ -120,32 +143,48 @@ def read_recipe(path: Path) -> Recipe:
     except ValidationError as error:
         raise InputError(f"{path}: {explain(error)}") from error
 
-    def arguments(section: str, stage: Callable[..., Any], defaults: Arguments) -> Arguments:
+    def arguments(
+        section: str, given: Arguments | None, stage: Callable[..., Any], defaults: Arguments
+    ) -> Arguments:
         try:
-            given = _located(getattr(recipe, section) or {}, path.parent.resolve())
-            return _checked(stage, defaults | given)
+            return _checked(stage, defaults | _located(given or {}, path.parent.resolve()))
         except InputError as error:
             raise InputError(f"{path}, section {section}: {error}") from error
 
     runs: list[Any] = []
     if "build" in sections:
-        recipe.build = arguments("build", build, {})
-        runs = [recipe.build["out"]]
+        parts = []
+        for number, part in enumerate(recipe.builds or [{}], 1):
+            section = f"build, part {number}" if recipe.builds[1:] else "build"
+            paired = part.pop("take", None)
+            if paired and (paired != "paired" or "logs" not in part):
+                raise InputError(f"{path}, section {section}: `take` is `paired`, with `logs`.")
+            parts.append(arguments(section, part, build, {}))
+            runs.append(Path(parts[-1]["out"], paired or ""))
+        if len({part["out"] for part in parts}) < len(parts):
+            raise InputError(f"{path}, section build: each part needs an `out` of its own.")
+        recipe.build = parts if isinstance(recipe.build, list) else parts[0]
     if "judge" in sections:
         built = {"pairs": runs[0]} if runs else {}
-        recipe.judge = settings = arguments("judge", judge, built)
+        recipe.judge = settings = arguments("judge", recipe.judge, judge, built)
         if not isinstance(settings["pairs"], str | Path):
             raise InputError(f"{path}, section judge: `pairs` takes one file, folder or Hub id.")
-        if not runs and "out" not in settings:
-            raise InputError(f"{path}, section judge: without a build section, it needs `out`.")
+        if len(runs) != 1 and "out" not in settings:
+            why = "with several builds" if runs else "without a build section"
+            raise InputError(f"{path}, section judge: {why}, it needs `out`.")
         if not isinstance(judges := settings.get("judges", []), list):
             judges = [judges]
         resolve_judges(
             judges + (read_roster(settings["roster"]) if "roster" in settings else []), {}
         )
-        runs = list(dict.fromkeys([settings["pairs"], settings.get("out", settings["pairs"])]))
+        if runs[1:] and "pairs" not in (sections["judge"] or {}):
+            settings["pairs"], runs = runs, [*runs, settings["out"]]
+        else:
+            runs = list(dict.fromkeys([settings["pairs"], settings.get("out", settings["pairs"])]))
     if "release" in sections:
-        recipe.release = arguments("release", make_release, {"sources": runs} if runs else {})
+        recipe.release = arguments(
+            "release", recipe.release, make_release, {"sources": runs} if runs else {}
+        )
         checked_version(recipe.release["version"])
     return recipe
 

@@ -5,7 +5,7 @@ chance is 50% whatever the mix of labels. A pair is such a contrast. A failed si
 passed one.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass
 from itertools import cycle
@@ -101,7 +101,7 @@ def find_shortcuts(
     """
     contrasts = sorted(_contrasts(items), key=lambda c: digest(c.item.twin_id or c.item.item_id))
     group = np.array([contrast.group for contrast in contrasts], int)
-    kind = np.array([contrast.item.label.failure_type or "" for contrast in contrasts], str)
+    kind = np.array(type_titles([contrast.item for contrast in contrasts]), str)
     types = sorted(set(kind.tolist()) - {""})
     counts = _counts([side for contrast in contrasts for side in contrast.sides])
     credit = {key: _credit(count[::2] - count[1::2]) for key, count in counts.items()}
@@ -142,6 +142,13 @@ def find_shortcuts(
         by_type={name: Guesses(**guesses(np.flatnonzero(kind == name))) for name in types},
         stock_phrases=tuple(stock_phrases([c.item.label for c in sample], text, group)),
     )
+
+
+def type_titles(items: Sequence[Item]) -> list[str]:
+    """Each item's failure type, with its taxonomy's name where two taxonomies have such a type."""
+    kinds = [(item.label.failure_type or "", item.taxonomy) for item in items]
+    having = Counter(name for name, _ in set(kinds) if name)
+    return [f"{name} ({own})" if own and having[name] > 1 else name for name, own in kinds]
 
 
 def _contrasts(items: Sequence[Item]) -> Iterator[_Contrast]:

@@ -10,6 +10,7 @@ from rankjudge import InputError
 from rankjudge.core.records import Label
 from rankjudge.probe.plan import make_plan
 from rankjudge.probe.recipe import load_recipe
+from rankjudge.readers.taxonomy_files import default_taxonomy
 from tests.support.pairs import TYPES, make_pairs
 
 PAIRS = make_pairs(210)
@@ -18,7 +19,7 @@ ELO = {pair.item_id: 1000.0 + rank for pair, rank in zip(PAIRS, DIFFICULTY, stri
 
 
 def plan_of(pairs=PAIRS, elo=ELO, labels=None, length=lambda pair: 100, **settings):
-    return make_plan(pairs, elo, labels or {}, load_recipe(**settings), length, TYPES)
+    return make_plan(pairs, elo, labels or {}, load_recipe(**settings), length, default_taxonomy())
 
 
 def ids(pairs):

@@ -8,7 +8,8 @@ from rankjudge.probe.chart import accuracy_figure, chart_page
 from rankjudge.probe.plan import make_plan
 from rankjudge.probe.recipe import load_recipe
 from rankjudge.probe.results import compare, summarise
-from tests.support.pairs import TYPES, make_pairs
+from rankjudge.readers.taxonomy_files import default_taxonomy
+from tests.support.pairs import make_pairs
 
 
 def test_with_one_pair_a_document_the_test_is_mcnemars():
@@ -31,7 +32,9 @@ def test_a_difference_that_one_seed_reverses_is_not_significant():
 def result_with(credit):
     pairs = make_pairs(150)
     elo = {pair.item_id: float(index) for index, pair in enumerate(pairs)}
-    plan = make_plan(pairs, elo, {}, load_recipe(seeds=2, corrupt=0.5), lambda pair: 9, TYPES)
+    plan = make_plan(
+        pairs, elo, {}, load_recipe(seeds=2, corrupt=0.5), lambda pair: 9, default_taxonomy()
+    )
     ids = [pair.item_id for pair in plan.split.evaluation]
     matches = {}
     for arm in plan.arms:

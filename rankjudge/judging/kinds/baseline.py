@@ -25,7 +25,8 @@ class Baseline(OneJudge):
         super().__init__(judge, wording)
 
     async def _answer(self, question: Question, caller: Caller) -> Judgment:
-        rule, item, types = self.judge.model_id, question.item, self.wording.failure_types
+        rule, item = self.judge.model_id, question.item
+        types = self.wording.failure_types(item)
         chance, coin = divmod(int(digest([rule, item.item_id]), 16), 2)
         chance, round_index = divmod(chance, item.n_rounds)
         guess = Answer(None, round_index + 1, types[chance % len(types)].name if types else None)

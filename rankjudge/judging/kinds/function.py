@@ -45,10 +45,10 @@ class Function(PromptedModel):
         argument = {
             "pair_id": item.item_id,
             "domain": item.domain,
-            "context": item.context if self.judge.context else "",
+            "context": self.judge.document(item.context),
             "reference": item.reference,
             "n_rounds": item.n_rounds,
-            "failure_types": self.wording.failure_types,
+            "failure_types": self.wording.failure_types(item),
         }
         if question.is_comparison:
             return argument | dict(zip(SIDES, shown, strict=True))

@@ -12,7 +12,7 @@ class RewardModel(OneJudge):
     form = "score"
 
     async def _answer(self, question: Question, caller: Caller) -> Judgment:
-        document = question.item.context if self.judge.context else ""
+        document = self.judge.document(question.item.context)
         reply = await caller.ask(self.judge, Request(_shown(question.conversations[0], document)))
         if reply.outcome == "truncated" or reply.outcome == "error":
             return measured(Judgment(reply.outcome, error=reply.error), question, [reply])
