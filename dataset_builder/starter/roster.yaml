@@ -12,10 +12,10 @@
   model: python:checkers.py:groundedness
   answers: score
   version: "1"
-  limit: 108
+  limit: 54
 
-- { model: "local:HuggingFaceTB/SmolLM2-135M-Instruct", name: SmolLM2-135M-Instruct, analysis: false, limit: 20 }
-- { model: "local:HuggingFaceTB/SmolLM2-360M-Instruct", name: SmolLM2-360M-Instruct, analysis: false, limit: 8 }
+- { model: "local:HuggingFaceTB/SmolLM2-135M-Instruct", name: SmolLM2-135M-Instruct, analysis: false, limit: 12 }
+- { model: "local:HuggingFaceTB/SmolLM2-360M-Instruct", name: SmolLM2-360M-Instruct, analysis: false, limit: 4 }
 
 - baseline:random
 - baseline:first

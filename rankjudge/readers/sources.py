@@ -241,13 +241,17 @@ def open_items(
     """The items of a SOURCE or of a table in memory."""
     from rankjudge.readers.taxonomy_files import chosen_taxonomy, fitted
 
-    source = open_source(given, columns) if is_source(given) else None
-    found = (
-        source.collected
-        if source
-        else collect_items([read_table(given, ITEM_HEADERS, columns=columns)])
-    )
-    types = chosen_taxonomy(taxonomy, source.taxonomy if source else None)
+    recorded: Taxonomy | None = None
+    source: Source | None = None
+    if isinstance(given, Items):
+        items, recorded, source, notes = given
+        found = Collected(items, notes, {})
+    elif is_source(given):
+        source = open_source(given, columns)
+        found, recorded = source.collected, source.taxonomy
+    else:
+        found = collect_items([read_table(given, ITEM_HEADERS, columns=columns)])
+    types = chosen_taxonomy(taxonomy, recorded)
     items = with_type_names(found.items, types.type_names)
     types = fitted(types, ((i.taxonomy, i.label.failure_type) for i in items), bool(taxonomy))
     return Items(items, types, source, found.notes)
