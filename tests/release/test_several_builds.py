@@ -137,7 +137,7 @@ def test_a_pass_fail_judge_stands_beside_the_board(made):
 
 def test_the_card_counts_a_models_audit(made):
     runpy.run_path(str(STARTER / "audit.py"))["draw"](made / "panel", Path("audit.csv"))
-    with open("audit.csv", encoding="utf-8-sig") as file:
+    with Path("audit.csv").open(encoding="utf-8-sig") as file:
         sheet = list(csv.DictReader(file))
     disputed = [row for row in sheet if row["audit_sample"] == "disagreement"]
     assert (len(disputed), len(sheet)) == (10, 60)
