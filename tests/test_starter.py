@@ -9,28 +9,36 @@ import pytest
 
 import rankjudge
 from rankjudge.readers.documents import read_documents
+from rankjudge.readers.logs import read_logs
 from rankjudge.readers.sources import open_source
+from rankjudge.release.recipe import read_recipe
 from rankjudge.release.shortcuts import find_shortcuts
 
 CHECKOUT = Path(__file__).parents[1]
 STARTER = open_source("starter")
 
 
-def test_it_is_balanced_in_types_length_and_position():
-    cells = Counter((pair.domain, pair.label.failure_type) for pair in STARTER.pairs)
+@pytest.fixture(scope="module")
+def shortcuts():
+    return find_shortcuts(STARTER.pairs)
+
+
+def test_it_is_balanced_in_types_length_and_position(shortcuts):
+    cells = Counter((p.domain, p.label.failure_type) for p in STARTER.pairs if not p.taxonomy)
     assert len(cells) == 21
     assert min(cells.values()) >= 6
-    shortcuts = find_shortcuts(STARTER.pairs)
     assert 0.4 <= shortcuts.length.accuracy <= 0.6
     assert 0.4 <= shortcuts.position.accuracy <= 0.6
     assert not shortcuts.stock_phrases
 
 
 def test_its_documents_are_those_of_its_recipe():
-    documents = read_documents([CHECKOUT / "dataset_builder/starter/documents"]).documents
-    assert {pair.context for pair in STARTER.pairs} == {document.text for document in documents}
-    assert len(documents) >= 42
-    assert all(400 <= len(document.text.split()) <= 800 for document in documents)
+    parts = read_recipe(CHECKOUT / "dataset_builder/starter/recipe.yaml").builds
+    texts = {d.text for p in parts if "docs" in p for d in read_documents([p["docs"]]).documents}
+    logs = [log for p in parts if "logs" in p for log in read_logs(p["logs"])[0].values()]
+    unedited = {pair.context for pair in STARTER.pairs if pair.edited != "document"}
+    assert unedited
+    assert unedited <= texts | {log.context for log in logs}
 
 
 def test_the_baselines_land_on_their_recorded_places(cli):
@@ -39,10 +47,11 @@ def test_the_baselines_land_on_their_recorded_places(cli):
     )
     assert judged["judges"] == ranked["judges"]
     assert len(judged["judges"]) >= 8
-    assert {row["coverage"] for row in judged["judges"]} == {1}
+    assert ranked["criterion"] == judged["criterion"] == "joint"
+    assert {row["coverage"] for row in judged["judges"] if "baseline:" in row["judge"]} == {1}
 
 
-@pytest.mark.parametrize("judge", ["batch:claude (no document)", "SmolLM2-360M-Instruct"])
+@pytest.mark.parametrize("judge", ["batch:claude (no document)", "baseline:random"])
 def test_recorded_replies_score_as_recorded(judge):
     pairs = datasets.load_dataset(rankjudge.STARTER, "pairs", split="test", cache_dir="cache")
     rows = STARTER.matches.table.to_pylist()

@@ -245,7 +245,7 @@ def test_right_decisions_pass_although_the_score_beside_them_runs_the_wrong_way(
 
 def test_pairwise_judges_are_compared_on_whole_diagnoses():
     ratings = rankjudge.rate("starter")
-    best, worst = ratings.judges[0], ratings["baseline:first"]
+    best, worst = max(ratings.judges, key=lambda row: row.scored), ratings["baseline:first"]
     found = compare("starter", base=best.judge, new=worst.judge).to_dict()
     assert (found["measure"], found["outcome"]) == ("joint_accuracy", "worse")
     assert found["difference"] == pytest.approx(worst.accuracy - best.accuracy)

@@ -1,19 +1,20 @@
 import json
 import random
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 
+import rankjudge
 from rankjudge.core.records import Label
 from rankjudge.generation.phrases import words
-from rankjudge.readers.sources import open_source
 from rankjudge.release import shortcuts
 from rankjudge.release.shortcuts import find_shortcuts
 from rankjudge.release.vocabulary import numbered_text
 from tests.release.sources import card, twins
-from tests.support.pairs import make_pairs
+from tests.support.pairs import make_pairs, write_pairs
 
 WORDS = [f"w{rank}" for rank in range(1, 2001)]
 KANJI = [chr(0x4E00 + rank) for rank in range(2000)]
@@ -38,20 +39,26 @@ def beyond_chance(found):
     return {(name, p.name) for name, row in found.rows for p in row.predictors if p.beats_chance}
 
 
-def test_the_starters_guessable_type_is_shown(cli):
-    made = cli("release", "starter", "--version", "9.0.0", "--out", "release", "--json")
+def test_a_guessable_type_is_shown(cli):
+    pairs = noisy_pairs()
+    for pair in pairs:
+        pair.better[1]["content"] += "?" * (pair.label.failure_type == "no_clarification")
+    write_pairs(Path("pairs.jsonl"), pairs)
+    verdicts = {pair.item_id: pair.label.verdict for pair in pairs}
+    blind = {"function": lambda pair_id: verdicts[pair_id], "name": "blind", "context": False}
+    rankjudge.judge("pairs.jsonl", [blind], out="run")
+    made = cli("release", "run", "--version", "9.0.0", "--out", "release", "--json")
     found = json.loads(made.stdout)["shortcuts"]
     asks = found["by_type"]["no_clarification"]["question_marks"]
     assert (asks["accuracy"], asks["scored"], asks["beats_chance"]) == (1, 18, True)
     assert found["bag_of_words"]["accuracy"] < 0.7
-    (blind,) = found["by_type"]["fabricated_answer"]["no_document"]
-    assert (blind["name"], blind["beats_chance"]) == ("batch:claude (no document)", True)
+    (blind,) = found["no_document"]
+    assert (blind["name"], blind["beats_chance"]) == ("blind", True)
     assert any(
         "clarification | 18 |" in line and "**100.0%**" in line
         for line in card("release").split("\n")
     )
-    alone = find_shortcuts(open_source("starter").pairs).to_dict()
-    assert alone["length"]["accuracy"] == found["length"]["accuracy"] == 0.4286
+    assert find_shortcuts(pairs).length.accuracy == found["length"]["accuracy"]
 
 
 def test_terms_are_those_of_scikit_learns_vectoriser():
