@@ -52,7 +52,9 @@ def scored_replies(
         number, n_rounds, pair, reader = asked[case]
         said: Any = texts[number]
         reply = Reply("complete", said) if isinstance(said, str) else Reply(*said)
-        return readers[reader].judgment(reply, form, n_rounds or None, (0, 1) if pair else (0,))
+        return readers[int(reader)].judgment(
+            reply, form, n_rounds or None, (0, 1) if pair else (0,)
+        )
 
     form, judgments = reading.answers, [read(case, reading.answers) for case in range(len(asked))]
     if not form:

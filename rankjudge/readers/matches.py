@@ -55,7 +55,10 @@ def read_matches(matches: Any, columns: Mapping[str, str] | None = None) -> Matc
             found |= part.items() if isinstance(part, MatchSet) else {}
         return found
 
-    opened = [*sources, *(part for part in parts if isinstance(part, MatchSet))]
+    opened: list[Source | MatchSet] = [
+        *sources,
+        *(part for part in parts if isinstance(part, MatchSet)),
+    ]
     return replace(
         merged,
         labels=lambda: merge_labels(s.labels for s in sources),

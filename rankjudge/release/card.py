@@ -110,7 +110,7 @@ def render_card(
 def _type_tables(contents: Contents) -> list[dict[str, Any]]:
     """For each taxonomy in use, its types and how many items of each domain have them."""
     tables, named = [], dict(contents.taxonomy.others)
-    for name, taxonomy in {None: contents.taxonomy, **named}.items():
+    for name, taxonomy in [(None, contents.taxonomy), *named.items()]:
         own = [i for i in contents.items if name == (i.taxonomy if i.taxonomy in named else None)]
         types = Counter(item.label.failure_type for item in own)
         if any(types):
