@@ -45,6 +45,11 @@ _VERDICTS: dict[str, str] = {"a": "A", "b": "B", "conversationa": "A", "conversa
 _NUMBER = re.compile(
     r"\[*(?:round ?)?(-?\d{1,6}(?:\.\d{1,20})?)(?:,00?)?(?: ?/ ?10)?\]*", re.IGNORECASE
 )
+_OPPOSITES = {"true": "false", "false": "true", "yes": "no", "no": "yes"}
+_YES_OR_NO = re.compile(
+    r"(?P<key>(?:pass(?:ed|es)?|success|correct)\W{1,8})?\b(?P<word>true|false|yes|no)\b",
+    re.IGNORECASE | re.ASCII,
+)
 _LONGEST_VALUE = 1000  # characters; Unicode normalisation can take quadratic time
 
 # Where other tools' result objects keep their answer and its reason.
@@ -110,7 +115,8 @@ class AnswerReader:
 
     def _grade(self, text: str, form: Form | None, n_rounds: int | None) -> tuple[Form, Answer]:
         fields = final_fields(text, _FIELD_NAMES)
-        passed, score = _passed(text, fields), self._score(text)
+        said = _YES_OR_NO.sub(_opposite, text) if self._reading.higher == "worse" else text
+        passed, score = _passed(said, fields), self._score(text)
         if form == "diagnosis" or (form is None and _locates_flaw(fields)):
             return "diagnosis", self._decided(self._diagnosed(fields, passed, score, n_rounds))
         if form is None and self._reading.threshold is not None and score is not None:
@@ -246,6 +252,11 @@ def _fields(value: Any) -> Any:
 
 def _locates_flaw(fields: dict[str, Any]) -> bool:
     return "flawed_round" in fields or "failure_type" in fields
+
+
+def _opposite(found: re.Match[str]) -> str:
+    """Where higher is worse, yes means a flaw, unless it says that the conversation passed."""
+    return found[0] if found["key"] else _OPPOSITES[found["word"].lower()]
 
 
 def _passed(text: str, fields: dict[str, Any]) -> bool | None:
