@@ -1,19 +1,34 @@
 """The leaderboard's table, as the report and the Space show it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from rankjudge.analysis.findings import dollars
+from rankjudge.analysis.study import Study
 from rankjudge.leaderboard import Standing
 from rankjudge.leaderboard.standings import ABOUT_ELO, REASONS
+from rankjudge.readers.spreadsheets import csv_bytes
 
 _PERCENT = "{:.1%}".format
+_GLOSSES = dict.fromkeys(
+    ("unbeaten", "winless", "separated"),
+    " That is, half a result is taken to have gone the other way; else the gap would be endless.",
+)
 
 
 class _Column(NamedTuple):
     heading: str
     meaning: str
     spell: Callable[[Any], str] = _PERCENT
+    outcome: str = ""  # the conversations behind the figure, as the explorer names them
+
+
+class _Line(NamedTuple):
+    standing: Standing
+    cells: list[str]
+    extras: list[tuple[_Column, str]]
+    reason: str
+    csv: str
 
 
 def _coverage(share: float) -> str:
@@ -21,9 +36,13 @@ def _coverage(share: float) -> str:
 
 
 _COLUMNS = {
-    "accuracy": _Column("Accuracy", "right under the criterion, over all scored pairs"),
-    "miss_rate": _Column("Misses", "flawed conversations passed"),
-    "false_alarm_rate": _Column("False alarms", "sound conversations flagged"),
+    "accuracy": _Column(
+        "Accuracy", "right under the criterion, over all scored items", outcome="wrong"
+    ),
+    "miss_rate": _Column("Misses", "flawed conversations passed", outcome="miss"),
+    "false_alarm_rate": _Column(
+        "False alarms", "sound conversations flagged", outcome="false_alarm"
+    ),
     "balanced_accuracy": _Column("Balanced", "the mean over sound and flawed conversations"),
     "auc": _Column("AUC", "a sound conversation outscores a flawed one", "{:.2f}".format),
     "threshold": _Column("Threshold", "the score that passes", "{:.4g}".format),
@@ -32,7 +51,7 @@ _COLUMNS = {
     "verdict_accuracy": _Column("Verdict", "chose the better conversation, or pass or fail"),
     "round_accuracy": _Column("Round", "found the flawed round"),
     "type_accuracy": _Column("Type", "named the failure type"),
-    "coverage": _Column("Coverage", "pairs on which it was scored", _coverage),
+    "coverage": _Column("Coverage", "items on which it was scored", _coverage),
     "invalid_rate": _Column("Invalid", "replies with no usable answer, counted as wrong"),
     "truncated_rate": _Column("Truncated", "cut replies and prompts that did not fit, as wrong"),
     "score_gap": _Column("Score gap", "pointwise score, better minus flawed", "{:+.2f}".format),
@@ -41,15 +60,21 @@ _COLUMNS = {
 
 
 def board(
-    everyone: Sequence[Standing], shown: Iterable[Standing] | None = None, singles: bool = False
+    everyone: Sequence[Standing],
+    shown: Iterable[Standing] | None = None,
+    singles: bool = False,
+    settings: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """The rows that are shown. The columns and the intervals' scale are those of everyone."""
+    """The rows that are shown. The columns and the intervals' scale are those of everyone.
+
+    Each row brings its line of the CSV file, so that the page can save them in its own order.
+    """
     columns = {name: column for name, column in _COLUMNS.items() if _tells(name, everyone)}
-    heading, bars = "Elo", {}
+    main, heading, bars = "elo", "Elo", {}
     if singles:  # Elo rewards whatever answer the commoner label has
         balanced = any(row.balanced_accuracy is not None for row in everyone)
-        name = "balanced_accuracy" if balanced else "accuracy"
-        heading = columns.pop(name, _COLUMNS[name]).heading
+        main = "balanced_accuracy" if balanced else "accuracy"
+        heading = columns.pop(main, _COLUMNS[main]).heading
         bars = {
             row.judge: (_PERCENT(merit(row)[0]), "", *merit(row)) for row in everyone if row.scored
         }
@@ -59,22 +84,52 @@ def board(
                 reach = row.ci95 or 0
                 bars[row.judge] = (f"{elo:.0f}", f"±{reach:.0f}", elo, elo - reach, elo + reach)
     ends = [end for bar in bars.values() for end in bar[3:]]
+    header = ["judge", "rank", main, *(["low", "high"] if singles else ["ci95"]), *columns]
+    header += settings or ()
+    # A column that is mostly empty would only widen the table, so its figures go under the name.
+    rare = [
+        n for n in columns if 2 * sum(getattr(r, n) is not None for r in everyone) < len(everyone)
+    ]
+    top = csv_bytes(header, []).decode()
 
-    def cells(row: Standing) -> list[str]:
-        figures = ((column, getattr(row, name)) for name, column in columns.items())
-        return ["" if figure is None else column.spell(figure) for column, figure in figures]
-
-    def reason(row: Standing) -> str:
-        return " ".join(REASONS[flag] for flag in row.flags if not (singles and flag in ABOUT_ELO))
+    def line(row: Standing) -> _Line:
+        cells = {
+            name: "" if (figure := getattr(row, name)) is None else column.spell(figure)
+            for name, column in columns.items()
+        }
+        saved = vars(row) | dict(zip(("low", "high"), bars.get(row.judge, ())[3:], strict=False))
+        flags = (flag for flag in row.flags if not (singles and flag in ABOUT_ELO))
+        return _Line(
+            row,
+            [cell for name, cell in cells.items() if name not in rare],
+            [(columns[name], cells[name]) for name in rare if cells[name]],
+            " ".join(REASONS[flag] + _GLOSSES.get(flag, "") for flag in flags),
+            csv_bytes(header, [{**saved, **(settings or {})}]).decode().removeprefix(top),
+        )
 
     return {
         "heading": heading,
-        "columns": list(columns.values()),
-        "rows": [(row, cells(row), reason(row)) for row in (everyone if shown is None else shown)],
+        "columns": [column for name, column in columns.items() if name not in rare],
+        "legend": list(columns.values()),
+        "rows": [line(row) for row in (everyone if shown is None else shown)],
+        "csv": top,
         "bars": bars,
         "low": min(ends, default=0),
         "span": max(ends, default=0) - min(ends, default=0) or 1,
     }
+
+
+def study_board(study: Study, shown: Iterable[Standing] | None = None) -> dict[str, Any]:
+    ratings = study.ratings
+    settings = {
+        "release": ", ".join(f"v{release['version']}" for release in study.releases),
+        "domain": study.domain or "all",
+        "criterion": ratings.criterion,
+    }
+    if not study.results.only_singles:
+        settings |= {"method": ratings.method, "trim": f"{ratings.trim:g}"}
+    stated = {name: value for name, value in settings.items() if value}
+    return board(study.board, shown, study.results.only_singles, stated)
 
 
 def merit(row: Standing) -> tuple[float, float, float]:
@@ -91,4 +146,6 @@ def _tells(name: str, rows: Sequence[Standing]) -> bool:
     repeats = name.endswith("_accuracy") and values == [row.accuracy for row in rows]
     if name == "truncated_rate":
         return any(values)
+    if name == "coverage":
+        return any(value < 1 for value in values)
     return not repeats and any(value is not None for value in values)

@@ -58,7 +58,7 @@ def token_front(rows: list[Row]) -> Figure:
 
 def accuracy_by_type(rows: list[Row]) -> Figure:
     return style.heat_map(
-        rows,
+        [r | {"query": style.explorer("wrong", r["judge"], type=r["failure_type"])} for r in rows],
         ("judge", "failure_type", "accuracy"),
         lambda row: f"{100 * row['accuracy']:.0f}",
         lambda row: f"{row['accuracy']:.1%} of {row['scored']:,} pairs",

@@ -20,19 +20,23 @@ def leader(study: Study, rows: list[Row]) -> str:
     if study.here[best].gives_one_answer:
         return "No judge leads: each gives nearly every conversation the same answer."
     rank = next((row["rank"] for row in rows if row["judge"] == best), 1)
-    level = sum(row["near_best"] and row["judge"] != best for row in rows)
+    level = [row["judge"] for row in rows if row["near_best"] and row["judge"] != best]
     lower = "significantly lower"
     ending = ", with failed calls counted as wrong." if any(row["failed"] for row in rows) else "."
     if rank > 1:
         ending += f" {rows[0]['judge']} is first on too few pairs to show that it is the best."
-    elif (tied := sum(row["rank"] == 1 for row in rows)) > 1:
-        below = len(rows) - level - 1
+    elif len(tied := [row["judge"] for row in rows if row["rank"] == 1]) > 1:
+        below = len(rows) - len(level) - 1
         rest = f"{below or 'none'} of the {len(rows)} {'are' if below > 1 else 'is'}"
-        return f"{tied} judges share first place, and {rest} {lower}{ending}"
+        return f"{_listed(tied)} share first place, and {rest} {lower}{ending}"
     if not level:
         return f"{best} leads, and every other rated judge is {lower}{ending}"
-    others = "1 other judge is" if level == 1 else f"{level} other judges are"
-    return f"{best} leads, but {others} not {lower}{ending}"
+    return f"{best} leads, but {_listed(level)} {'are' if level[1:] else 'is'} not {lower}{ending}"
+
+
+def _listed(judges: list[str]) -> str:
+    *first, last = judges if len(judges) <= 4 else [*judges[:3], f"{len(judges) - 3} others"]
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def best_value(study: Study, rows: list[Row]) -> str:
@@ -80,8 +84,17 @@ def head_to_head(study: Study, rows: list[Row]) -> str:
     if not failed and not any(row["only_judge"] or row["only_other"] for row in rows):
         return f"{judge} and {other} have the same result on every pair that they share."
     chance = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.3f}"
+    own, others, pairs = (
+        sum(r[key] for r in rows) for key in ("only_judge", "only_other", "pairs")
+    )
+    noun, measure = "conversation" if study.results.only_singles else "pair", "accuracy"
+    if study.results.passes is not None:
+        measure = "balanced accuracy"
+    # Audited pairs leave the test, and failed calls join it.
+    tested = "" if test.pairs == pairs else f", on {counted(test.pairs, noun)},"
     return (
-        f"{judge} minus {other} in accuracy, on {counted(test.pairs, 'pair')}, is "
+        f"Of {counted(pairs, noun)}, only {judge} was right on {own:,g}, and only {other} on "
+        f"{others:,g}. The difference in {measure}{tested} is "
         f"{Estimate(test.lead, *test.lead_interval).points()}: "
         f"{'' if test.significant else 'not '}significant ({chance})."
         + " A judge's failed calls count as wrong where they would put it ahead."

@@ -17,6 +17,7 @@ from rankjudge.leaderboard.unlabelled import RANDOM_SAMPLE
 _NO_GATE = "No judge here passed or failed labelled conversations one at a time."
 _ALL_LABELLED = "Every item has a label."
 _CURVES = (BLUE, AMBER, TEAL, ROSE, VIOLET, GREY)
+_OUTCOMES = {"Misses": "miss", "False alarms": "false_alarm", "Flagged": "flagged"}
 _LISTED = 25  # mistakes of one kind by one judge
 
 
@@ -37,7 +38,9 @@ def misses_by(study: Study, by: str) -> pa.Table:
     """`by` is `type` or `position`."""
     key, lacking = ("failure_type", "type") if by == "type" else ("position", "round")
     rows = [
-        {"judge": judge, "group": part[key], "flawed": part["flawed"]} | _rate(part, "miss_rate")
+        {"judge": judge, "group": part[key], "flawed": part["flawed"]}
+        | _rate(part, "miss_rate")
+        | {"query": style.explorer("miss", judge, **{by: part[key]})}
         for judge, own in _errors(study)
         for part in own[f"misses_by_{by}"]
     ]
@@ -112,6 +115,8 @@ def rates_chart(rows: list[Row]) -> Figure:
     for index, (figure, colour) in enumerate(zip(figures, (BLUE, AMBER, TEAL), strict=False)):
         shift = 0.26 * (index - (len(figures) - 1) / 2)
         own = [r | {"y": judges.index(r["judge"]) + shift} for r in rows if r["figure"] == figure]
+        if figure in _OUTCOMES:
+            own = [row | {"query": style.explorer(_OUTCOMES[figure], row["judge"])} for row in own]
         traces.append(style.dots(own, "rate", colour, _rate_tip, name=figure))
     x = axis("Share of the conversations", tickformat=".0%", range=[-0.03, 1.03])
     return style.by_row(traces, judges, x, showlegend=True)
@@ -148,6 +153,11 @@ def agreement_chart(rows: list[Row]) -> Figure:
         return f"{row['agreement']:.1%} of {row['items']:,} items{kappa}"
 
     keys = ("judge", "other", "agreement")
+    rows = [
+        row
+        | {"query": style.explorer("differs", row["judge"], other=row["other"], show="unlabelled")}
+        for row in rows
+    ]
     return style.heat_map(rows, keys, lambda row: f"{100 * row['agreement']:.0f}", detail)
 
 

@@ -13,16 +13,6 @@ from rankjudge.analysis.study import Study, Unavailable, table_of
 NO_ELO = "No judge has an Elo: that takes two judges whose results differ on some pair."
 
 
-def leaderboard(study: Study) -> pa.Table:
-    """Every judge, best first, with the fields of `Standing` that hold one value."""
-    rows = [
-        {name: value for name, value in vars(row).items() if not name.endswith("_interval")}
-        | {"flags": ", ".join(row.flags) or None}
-        for row in study.board
-    ]
-    return table_of(rows, NO_ELO)
-
-
 def elo(study: Study) -> pa.Table:
     """The rated judges. `near_best`: not significantly below the best, over the whole board."""
     rated = [row for row in study.board if row.elo is not None]
@@ -117,7 +107,7 @@ def _front(study: Study, price: str) -> pa.Table:
             {"judge": row.judge, price: point[1], "elo": row.cautious_elo, "ci95": row.ci95}
             | {"on_front": proven and point == record, "near_best": row.judge in field.not_lower}
         )
-    return table_of(rows, f"No judge has both an Elo and a {price}.")
+    return table_of(rows, "No judge has both an Elo and a recorded cost or count of tokens.")
 
 
 def _refuse_singles(study: Study) -> None:

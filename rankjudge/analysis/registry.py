@@ -229,7 +229,7 @@ _ALL = (
         "head_to_head",
         "Judges",
         "Head to head",
-        "Who was right on the pairs that both judged; only their disagreements tell them apart.",
+        "Who was right where both judged; only their disagreements tell them apart.",
         failures.head_to_head,
         charts.head_to_head,
         findings.head_to_head,

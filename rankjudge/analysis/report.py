@@ -7,9 +7,9 @@ from typing import Any
 import jinja2
 import orjson
 
-from rankjudge.analysis import style
+from rankjudge.analysis import masthead, style
 from rankjudge.analysis.audit import audit, listing
-from rankjudge.analysis.board import board
+from rankjudge.analysis.board import study_board
 from rankjudge.analysis.registry import ANALYSES
 from rankjudge.analysis.study import Study
 from rankjudge.core.errors import InputError
@@ -40,13 +40,12 @@ def write_report(
         .render(
             title=title,
             study=study,
-            board=board(study.board, singles=study.results.only_singles),
+            board=study_board(study),
             sections=dict.fromkeys(analysis.section for analysis in ANALYSES.values()),
             exhibits=exhibits,
             by_judge=list(by_judge),
             audit=found,
             suspects=listing(found, _SUSPECTS),
-            style=style,
             plotly=get_plotlyjs(),
         )
     )
@@ -63,6 +62,7 @@ def templates(*folders: Path) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.globals.update(masthead=masthead, style=style)
     environment.policies.update({"json.dumps_function": _json, "json.dumps_kwargs": {}})
     return environment
 

@@ -25,6 +25,15 @@ from rankjudge.readers.matches import read_with_sources
 T = TypeVar("T")
 Codes = NDArray[np.int32]  # positions in a list of names; -1 is unknown
 
+_IN_WORDS = {
+    "cost_usd": "cost",
+    "completion_tokens": "count of tokens",
+    "label_type": "true failure type",
+    "label_verdict": "true verdict",
+    "failure_type": "predicted failure type",
+    "user_behavior": "user behaviour",
+}
+
 
 class Unavailable(InputError):
     """These matches cannot support an analysis. The message is a sentence that says why."""
@@ -41,6 +50,7 @@ class Study:
     trim: float | None = None
     criterion: Criterion | None = None
     domain: str | None = None
+    releases: tuple[dict[str, Any], ...] = ()  # the manifests of those among its sources
     _shared: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     def view(self, **changes: Any) -> Self:
@@ -125,7 +135,8 @@ class Study:
 
     def require(self, *columns: str) -> None:
         if absent := [column for column in columns if not self.results.knows(column)]:
-            raise Unavailable(f"The matches record no {' or '.join(absent)}.")
+            words = (_IN_WORDS.get(column, column.replace("_", " ")) for column in absent)
+            raise Unavailable(f"The matches record no {' or '.join(words)}.")
 
     def codes(self, *columns: str) -> tuple[list[str], list[Codes]]:
         """The names that occur in these columns, and each column as positions among them."""
@@ -179,9 +190,9 @@ def open_study(
         checks = [merged_verification(checks, lambda _: "")]
     audited, notes = chosen_labels(labels, found.labels, found.pairs.names)
     found = replace(found, notes=(*found.notes, *notes))
-    return Study(
-        Results.of(found, part), next(iter(checks), None), audited, method, trim, criterion
-    )
+    results, verification = Results.of(found, part), next(iter(checks), None)
+    releases = tuple(source.record for source in sources if source.is_release)
+    return Study(results, verification, audited, method, trim, criterion, releases=releases)
 
 
 def table_of(rows: list[dict[str, Any]], otherwise: str) -> pa.Table:

@@ -9,6 +9,7 @@ import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
+from urllib.parse import urlencode
 
 Figure = dict[str, Any]
 Row = dict[str, Any]
@@ -59,6 +60,11 @@ def wrapped(name: str, width: int = _LINE) -> str:
 def hover(name: str, *details: str) -> str:
     heading, *lines = ("<br>".join(map(literal, textwrap.wrap(t, 36))) for t in (name, *details))
     return "<br>".join([f"<b>{heading}</b>", *lines])
+
+
+def explorer(outcome: str, judge: str, **more: str) -> str:
+    """The query that lists these conversations in the Space. A chart's point may carry one."""
+    return urlencode({"outcome": outcome, "judge": judge} | more)
 
 
 def axis(title: str = "", **settings: Any) -> dict[str, Any]:
@@ -126,6 +132,7 @@ def dots(rows: Sequence[Row], x: str, colour: str, tip: Callable[[Row], str], **
         "x": [row[x] for row in rows],
         "y": [row["y"] for row in rows],
         "hovertext": [tip(row) for row in rows],
+        "customdata": [row.get("query") for row in rows],
         "marker": {"color": colour, "size": 9},
     } | trace
 
@@ -179,6 +186,7 @@ def heat_map(
         "z": grid(lambda row: row[value], None),
         "text": grid(cell, ""),
         "hovertext": grid(lambda row: hover(row[down], row[across], detail(row)), ""),
+        "customdata": grid(lambda row: row.get("query"), None),
         "texttemplate": "%{text}",
         "textfont": {"size": 10},
         "hoverongaps": False,
@@ -191,6 +199,9 @@ def heat_map(
     # A page should scroll a narrower chart sideways, or the cells' figures would collide.
     widest = max(len(cell(row)) for row in rows)
     drawn["layout"]["meta"] = {"min_width": 170 + max(23, 7 * widest + 2) * len(columns)}
+    # Below `level_width` a page turns the columns' names upright, and adds the room they take.
+    longest = 7 * max(len(line) for name in x["ticktext"] for line in name.split("<br>"))
+    drawn["layout"]["meta"] |= {"level_width": 170 + (longest + 8) * len(columns), "names": longest}
     drawn["layout"]["margin"]["r"] = 2
     drawn["layout"]["height"] += 40
     return drawn

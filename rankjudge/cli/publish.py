@@ -53,6 +53,9 @@ def space(
     stage: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write the Space's folder; upload nothing.")
     ] = None,
+    static: Annotated[
+        bool, typer.Option("--static", help="Publish files that need no server, and no paid plan.")
+    ] = False,
     title: Title = None,
     public: Public = False,
     as_json: output.JsonFlag = False,
@@ -62,14 +65,16 @@ def space(
 
     sources = releases or ["starter"]
     if repo and not stage:
-        return print_published(publish_space(sources, repo, title=title, public=public), as_json)
+        published = publish_space(sources, repo, title=title, public=public, static=static)
+        return print_published(published, as_json)
     if repo or not stage:
         raise InputError("Give either --repo to upload the Space, or --stage to only write it.")
-    notes = stage_leaderboard(sources, stage.expanduser(), title)
+    notes = stage_leaderboard(sources, stage.expanduser(), title, static)
     if as_json:
         output.print_json({"staged": str(stage), "notes": notes})
     else:
-        output.say(f"Staged in {stage}. There: pip install -r requirements.txt && python app.py")
+        app = "pip install -r requirements.txt && python app.py"
+        output.say(f"Staged in {stage}. There: {'python -m http.server' if static else app}")
     output.tell(*notes)
     return None
 

@@ -1,5 +1,6 @@
 """`rankjudge serve`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -23,9 +24,12 @@ def serve(
     ] = None,
     labels: options.Labels = None,
     title: Title = None,
+    taxonomy: Annotated[
+        Path | None, typer.Option(help="Failure types to label with: a file, or `agent`.")
+    ] = None,
     column: options.Columns = None,
 ) -> None:
-    """Serve the leaderboard, the analyses and the pair explorer, and label pairs for audits."""
+    """Serve the leaderboard, the analyses and the explorer, and label conversations."""
     with needs_extra("space", "Serving the leaderboard"):
         from rankjudge.space import app
 
@@ -36,6 +40,7 @@ def serve(
         labels=labels,
         title=title,
         columns=options.column_names(column),
+        taxonomy=taxonomy,
     )
     if host not in app.LOOPBACK:
         output.tell("Whoever can reach this address can read the pairs and their documents.")

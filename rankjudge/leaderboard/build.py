@@ -99,6 +99,13 @@ def place(
     distinct, stands_for = np.unique(stands_for, return_inverse=True)
     scale = [(stands_for[positions[judges]], mean) for judges, mean in before.fit.scale]
     rated = fit(credit.among(distinct).only(fate["kept"]), method, scale, None, results.clusters)
+    rated = rated.repeated(stands_for)
+    # The fit holds only the panel's largest tier in place, and newcomers move the tiers apart.
+    elo = rated.elo.copy()
+    for group in rated.groups:
+        if old := [judges for judges in before.fit.groups if positions[judges[0]] in group]:
+            elo[group] += before.fit.elo[old[0]].mean() - elo[positions[old[0]]].mean()
+    scale = [(judges, float(elo[judges].mean())) for judges, _ in rated.scale]
     return replace(
         before,
         notes=before.notes + source.notes,
@@ -106,7 +113,7 @@ def place(
         sheet=credit,
         asked=results.asked_sheet(CREDIT_COLUMNS[criterion]) or credit,
         fates=fate,
-        fit=rated.repeated(stands_for),
+        fit=replace(rated, elo=elo, scale=scale),
     )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from rankjudge.leaderboard.decisions import Decisions
+from rankjudge.rating.arrays import Floats
 from rankjudge.rating.detection import auc, balanced_accuracy, error_curve
 from rankjudge.rating.estimates import Estimate, share
 from rankjudge.readers.cells import coded
@@ -30,7 +31,7 @@ REASONS = {
         "documents or more each. Set `threshold`."
     ),
 }
-_THIRDS = ("early", "middle", "late")
+THIRDS = ("early", "middle", "late")
 _CURVE_POINTS = 200
 
 
@@ -94,11 +95,16 @@ def misses_by_type(decisions: Decisions, table: pa.Table) -> list[Row]:
 
 
 def misses_by_position(decisions: Decisions, table: pa.Table) -> list[Row]:
-    """By the third of the conversation in which the middle of the flawed round lies."""
     flaws = decisions.scored.only(decisions.scored.flawed)
     at, rounds = (np.asarray(table[n].take(flaws.row), float) for n in ("label_round", "n_rounds"))
-    third = np.floor(len(_THIRDS) * (at - 0.5) / np.maximum(rounds, at))
-    return _misses_by(flaws, "position", _THIRDS, third)
+    return _misses_by(flaws, "position", THIRDS, third_of(at, rounds))
+
+
+def third_of(flawed_round: Floats, rounds: Floats) -> Floats:
+    """The third of the conversation in which the middle of the flawed round lies."""
+    return np.asarray(
+        np.floor(len(THIRDS) * (flawed_round - 0.5) / np.maximum(rounds, flawed_round))
+    )
 
 
 def _rates(decisions: Decisions) -> Row:

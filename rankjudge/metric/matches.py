@@ -24,7 +24,8 @@ from rankjudge.judging.protocols import answer_columns
 from rankjudge.metric.predictions import Said
 from rankjudge.models.chat import Reply
 
-_READ = pa.schema(map(MATCH_SCHEMA.field, ("status", *DIAGNOSIS, "passed", "score", "protocol")))
+_ANSWER = ("status", "error", *DIAGNOSIS, "passed", "score", "protocol")
+_READ = pa.schema(map(MATCH_SCHEMA.field, _ANSWER))
 
 
 def scored_replies(

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rankjudge.core.errors import InputError
+from rankjudge.core.records import WRONG
 from rankjudge.judging.judges import Reading
 from rankjudge.metric.matches import scored_replies
 from rankjudge.metric.predictions import (
@@ -26,7 +27,10 @@ MOST_JUDGES = 20
 def score_file(
     path: Path, panel: Source, judge: str = ONLY_JUDGE, columns: Mapping[str, str] | None = None
 ) -> dict[str, Any]:
-    """Each judge is scored on the items that it has rows for. Rows without one are `judge`'s."""
+    """Each judge is scored on the items that it has rows for. Rows without one are `judge`'s.
+
+    `unusable` has the place and the cause of each row that gave no answer, and so counts as wrong.
+    """
     table = read_table(path, PREDICTION_COLUMNS, name=path.name, columns=columns)
     table.require("pair_id")
     if not len(table):
@@ -34,19 +38,29 @@ def score_file(
     table.names("pair_id", required=True)
     items = {item.item_id: item for item in panel.items}
     by_judge: dict[str, dict[str, Row]] = {}
+    numbers: dict[tuple[str, str], int] = {}
     for number, row in enumerate(prediction_rows(table)):
         if (item_id := row["pair_id"]) not in items:
             raise table.error(number, f"{panel.name} has no item {item_id!r}")
-        if by_judge.setdefault(row.pop("judge", judge), {}).setdefault(item_id, row) != row:
+        name = row.pop("judge", judge)
+        numbers.setdefault((name, item_id), number)
+        if by_judge.setdefault(name, {}).setdefault(item_id, row) != row:
             raise table.error(number, f"item {item_id!r} already has another prediction")
     check_judges(by_judge)
-    matches = {}
+    matches, unusable = {}, {}
     for name, rows in by_judge.items():
         given = item_labels([items[item_id] for item_id in rows])
         replies = read_predictions(list(rows.values()), given)[ONLY_JUDGE]
         labels = checked_labels(given, panel.taxonomy)
         matches[name] = scored_replies(name, replies, labels, panel.taxonomy, Reading())
-    return summary(matches, panel)
+        read = matches[name].select(["status", "error"]).to_pylist()
+        for item_id, reply, match in zip(rows, replies, read, strict=True):
+            if match["status"] in WRONG:
+                blank = isinstance(reply, str) and reply.strip() in ("", "{}")
+                cause = "it is blank" if blank else match["error"] or "the reply was cut short"
+                unusable[numbers[name, item_id]] = cause
+    places = [(table.place(number), cause) for number, cause in sorted(unusable.items())]
+    return summary(matches, panel) | {"unusable": places}
 
 
 def check_judges(judges: Collection[str]) -> None:

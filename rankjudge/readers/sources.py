@@ -119,7 +119,7 @@ class Source:
         """The files or tables that hold its audit."""
         if self.folder is None:
             return [table for table in self._loose if AUDIT_COLUMN in table]
-        if "content_hash" not in self.record and (self.folder / AUDIT_FILE).exists():
+        if not self.is_release and (self.folder / AUDIT_FILE).exists():
             return [self.folder / AUDIT_FILE]
         return [
             pq.ParquetFile(path).read(["pair_id", AUDIT_COLUMN, *AUDIT_DETAILS])
@@ -142,6 +142,10 @@ class Source:
 
         items = self.items if self.has_pairs else []
         return fitted(self._recorded_taxonomy, ((i.taxonomy, i.label.failure_type) for i in items))
+
+    @property
+    def is_release(self) -> bool:
+        return "content_hash" in self.record
 
     @property
     def has_pairs(self) -> bool:

@@ -12,8 +12,8 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, er
 from rankjudge.core.errors import InputError
 
 RepoType = Literal["dataset", "model", "space"]
-# What a Gradio Space of ours holds, and a static one that replaces it must not keep.
-_OF_AN_APP = ("app.py", "requirements.txt", "rankjudge/", "releases/")
+# What a Space of ours may hold, and one of the other kind that replaces it must not keep.
+_OF_A_SPACE = ("app.py", "requirements.txt", "rankjudge/", "releases/", "index.html", "plotly.js")
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def upload_folder(
     sdk = None
     if repo_type == "space":
         sdk = (metadata_load(folder / "README.md") or {})["sdk"]
-        ours += _OF_AN_APP
+        ours += _OF_A_SPACE
     with hub_repository(repo, repo_type, public, sdk) as target:
         earlier = [name for name in target.files if name.startswith(ours)]
         return target.published(target.commit(files, earlier, message))

@@ -1,1 +1,1 @@
-"""The leaderboard Space: a Gradio app over any SOURCE."""
+"""The leaderboard as a site: served with Gradio, or written out as files."""

@@ -1,8 +1,10 @@
-"""Finding pairs, and all that is known about one of them."""
+"""Finding items, and all that is known about one of them."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,93 +15,90 @@ from rankjudge.analysis import Study
 from rankjudge.analysis.style import Row
 from rankjudge.core.records import CREDIT_COLUMNS, DIAGNOSIS, Item
 from rankjudge.judging.parsing import UnusableReply, final_object
+from rankjudge.leaderboard.error_rates import THIRDS, third_of
+from rankjudge.rating.arrays import Flags
 from rankjudge.readers.audit_labels import LABELS
+from rankjudge.space.address import Address
+from rankjudge.space.outcomes import Outcomes
 from rankjudge.space.releases import Release
-from rankjudge.space.replies import Replies
+from rankjudge.space.transcripts import laid_out
 
-
-def _is_labelled(label: str, row: Row) -> bool:
-    return bool(row["label"] == label)
-
-
-ORDERS: dict[str, Callable[[Row], Any]] = {
-    "Most suspect": lambda row: -row.get("log_odds", -np.inf),
-    "Hardest": lambda row: (row.get("accuracy", 2), -(row.get("elo") or 0)),
-    "Easiest": lambda row: (-row.get("accuracy", -1), row.get("elo") or 0),
-    "Pair id": lambda row: row["pair_id"],
+# No order depends on an audit label, so labelling never moves an item in its list.
+ORDERS: dict[str, tuple[str, Callable[[Row], Any]]] = {
+    "suspect": ("Most suspect", lambda row: -row.get("log_odds", -np.inf)),
+    "hardest": ("Hardest", lambda row: row.get("accuracy", 2)),
+    "easiest": ("Easiest", lambda row: -row.get("accuracy", -1)),
+    "id": ("By id", lambda row: row["pair_id"]),
 }
-SUBSETS: dict[str, Callable[[Row], bool]] = {
-    "All pairs": lambda row: True,
-    "Rated": lambda row: row.get("fate") == "kept",
-    "Left out of the rating": lambda row: row.get("fate") != "kept",
-    "Not audited": lambda row: not row["label"],
-    **{f"Audited as {label}": partial(_is_labelled, label) for label in LABELS},
+SUBSETS = {
+    "rated": "Rated",
+    "unrated": "Left out of the rating",
+    "unlabelled": "With no label",
+    "unaudited": "Not audited",
+    **{label: f"Audited as {label}" for label in LABELS},
 }
+_ON_CHIPS = (*DIAGNOSIS, "passed", "score", "analysis")
 
 
 class Explorer:
     def __init__(self, release: Release) -> None:
         self.release = release
+        blank = dict.fromkeys(("domain", "planted_failure_type", "position", "planted_verdict"))
         self._rows: dict[str, Row] = {
-            pair_id: {"pair_id": pair_id, "domain": None, "planted_failure_type": None}
-            for pair_id in release.pair_ids
+            name: blank | {"pair_id": name, "unlabelled": True} for name in release.pair_ids
         }
         for suspect in release.audit.suspects.to_pylist() if release.audit else ():
-            self._rows[suspect["pair_id"]] |= suspect
-        for pair_id, pair in release.pairs.items():
-            self._rows[pair_id] |= {
-                "domain": pair.domain,
-                "planted_verdict": pair.label.verdict,
-                "planted_flawed_round": pair.label.flawed_round,
-                "planted_failure_type": pair.label.failure_type,
-                "opening": pair.conversations[0][0]["content"][:140],
-            }
+            self._rows[suspect["pair_id"]] |= suspect | {"unlabelled": False}
+        self._twins: dict[str | None, list[str]] = defaultdict(list)
+        for name, item in release.items.items():
+            self._rows[name] |= _facts(item)
+            self._twins[item.twin_id].append(name)
+        self.outcomes = release.study and Outcomes(release.study.results, release.pair_ids)
         self.types = sorted({row["planted_failure_type"] for row in self._rows.values()} - {None})
+        self.positions = [t for t in THIRDS if any(r["position"] == t for r in self._rows.values())]
+        self.has_unlabelled = any(row["unlabelled"] for row in self._rows.values())
 
-    def find(
-        self,
-        study: Study | None,
-        *,
-        domain: str = "",
-        search: str = "",
-        failure_type: str = "",
-        missed_by: str = "",
-        subset: str = "All pairs",
-        order: str = "Pair id",
-    ) -> list[Row]:
-        """The pairs that pass every filter. `search` looks in ids and conversations."""
-        rows = self._rated(study)
-        if study and missed_by:
-            wrong = np.flatnonzero(study.ratings.credit[:, study.column_of(missed_by)] < 1)
-            rows = {name: rows[name] for name in map(study.results.pair_ids.__getitem__, wrong)}
-        words = search.strip().casefold()
+    def find(self, study: Study | None, at: Address) -> list[Row]:
+        """The items that pass every filter. `search` looks in ids and conversations."""
+        rows = list(self.rows(study).values())
+        if study and self.outcomes and at.outcome:
+            rows = list(compress(rows, self.outcomes.where(study, at.outcome, at.judge, at.other)))
+        words = at.search.strip().casefold()
         found = [
             row
-            for name, row in rows.items()
-            if domain in ("", row["domain"])
-            and failure_type in ("", row["planted_failure_type"])
-            and SUBSETS[subset](row)
-            and (words in name.casefold() or words in self._texts.get(name, ""))
+            for row in rows
+            if at.domain in ("", row["domain"])
+            and at.type in ("", row["planted_failure_type"])
+            and at.position in ("", row["position"])
+            # The open item stays when its new label takes it out, or the next one would be lost.
+            and (not at.show or at.show in row["subsets"] or row["pair_id"] == at.pair)
+            and (words in row["pair_id"].casefold() or words in self._texts.get(row["pair_id"], ""))
         ]
-        return sorted(found, key=ORDERS[order])
+        return sorted(found, key=ORDERS[at.order or "suspect"][1])
 
-    def detail(self, study: Study | None, pair_id: str) -> dict[str, Any]:
-        self.release.check_pair(pair_id)
-        row = self._rated(study, pair_id)[pair_id]
+    def in_domain(self, domain: str) -> Flags:
+        return np.array([domain in ("", row["domain"]) for row in self._rows.values()])
+
+    def detail(self, study: Study | None, row: Row) -> dict[str, Any]:
+        name = row["pair_id"]
+        item = self.release.items.get(name)
+        twins = self._twins[item.twin_id] if item and item.twin_id else []
         return {
             "row": row,
-            "pair": self.release.pairs.get(pair_id),
+            "item": item,
+            "layout": item and laid_out(item),
+            "twins": [twin for twin in twins if twin != name],
             "preferred": _diagnosis(row, "preferred"),
             "planted": _diagnosis(row, "planted"),
-            "checks": self._checks(pair_id),
-            "matches": _matches(study, pair_id, self.release.source.replies) if study else [],
-            "note": self.release.note(pair_id),
+            "checks": self._checks(name),
+            "matches": self._matches(study, name) if study else [],
+            "note": self.release.note(name),
         }
 
-    def _rated(self, study: Study | None, only: str | None = None) -> dict[str, Row]:
-        """Copies of the rows, with what depends on the filters and on the audit so far."""
-        labels, names = self.release.labels(), [only] if only else self._rows
-        rows = {name: self._rows[name] | {"label": labels.get(name)} for name in names}
+    def rows(self, study: Study | None) -> dict[str, Row]:
+        """Copies of the rows, with what depends on the rating and on the audit so far."""
+        labels = self.release.labels()
+        rows = {name: row | {"label": labels.get(name)} for name, row in self._rows.items()}
         if study:
             ratings, fates = study.ratings, list(study.ratings.fates)
             columns = (
@@ -110,14 +109,38 @@ class Explorer:
             )
             figures = zip(study.results.pair_ids, *(c.tolist() for c in columns), strict=True)
             for name, right, scored, elo, fate in figures:
-                if scored and (row := rows.get(name)):
-                    row.update(right=right, scored=scored, accuracy=right / scored)
-                    row.update(elo=None if elo != elo else elo, fate=fates[fate])
+                if scored:
+                    rows[name].update(right=right, scored=scored, accuracy=right / scored)
+                if scored and not study.results.only_singles:  # every single is counted
+                    rows[name].update(elo=None if elo != elo else elo, fate=fates[fate])
+        for row in rows.values():
+            rated = "scored" in row and row.get("fate", "kept") == "kept"
+            standing = "unlabelled" if row["unlabelled"] else "rated" if rated else "unrated"
+            row["subsets"] = standing, row["label"] or "unaudited"
         return rows
+
+    def _matches(self, study: Study, name: str) -> list[Row]:
+        """Best judge first."""
+        assert self.outcomes
+        results, replies = study.results, self.release.source.replies
+        if name not in results.pair_ids:
+            results = self.outcomes.everything.results
+        if name not in results.pair_ids:
+            return []
+        own = results.matches.pairs.codes == results.pair_ids.index(name)
+        rows = results.table.filter(own).to_pylist()
+        for row in rows:
+            row |= replies.of(row) if replies else {}
+            row["credit"] = row[CREDIT_COLUMNS[study.ratings.criterion]]
+            first = "On A" if row["reply_b"] else ""
+            texts = {first: row["reply"], "On B": row["reply_b"], "Exchanged": row["reply_swapped"]}
+            row["reasoning"] = {side: _reasoning(text) for side, text in texts.items() if text}
+        place = {judge: index for index, judge in enumerate(study.ranked)}
+        return sorted(rows, key=lambda row: place.get(row["judge"], len(place)))
 
     @cached_property
     def _texts(self) -> dict[str, str]:
-        return {pair_id: _text(pair) for pair_id, pair in self.release.pairs.items()}
+        return {name: _text(item) for name, item in self.release.items.items()}
 
     @cached_property
     def _verification(self) -> pa.Table | None:
@@ -134,39 +157,45 @@ class Explorer:
         return [row | {"findings": _findings(row)} for row in rows]
 
 
+def _facts(item: Item) -> Row:
+    label, messages = item.label, item.conversations[0]
+    opening = next((message for message in messages if message["role"] == "user"), messages[0])
+    third = label.flawed_round and third_of(np.array(label.flawed_round), np.array(item.n_rounds))
+    verdict = label.verdict if label.passed is None else "pass" if label.passed else "fail"
+    return {
+        "domain": item.domain,
+        "planted_verdict": verdict,
+        "planted_flawed_round": label.flawed_round,
+        "planted_failure_type": label.failure_type,
+        "position": THIRDS[int(third or 0)] if label.flawed_round else None,
+        "unlabelled": verdict is None,
+        "opening": opening["content"][:140],
+    }
+
+
 def _diagnosis(row: Row, side: str) -> str:
     verdict, number, failure_type = (row.get(f"{side}_{field}") for field in DIAGNOSIS)
-    flaw = f"the other has {failure_type or 'its flaw'}{f' in round {number}' if number else ''}"
-    parts = verdict and f"{verdict} is better", (number or failure_type) and flaw
-    return "; ".join(filter(None, parts))
+    where = f" in round {number}" if number else ""
+    if verdict in ("pass", "fail"):
+        return f"it {verdict}ed{f', with {failure_type}' if failure_type else ''}{where}"
+    flaw = (number or failure_type) and f"the other has {failure_type or 'its flaw'}{where}"
+    return "; ".join(filter(None, [verdict and f"{verdict} is better", flaw]))
 
 
-def _text(pair: Item) -> str:
-    messages = (*pair.conversations[0], *pair.conversations[1])
-    return "\n".join(message["content"].casefold() for message in messages)
-
-
-def _matches(study: Study, pair_id: str, replies: Replies | None) -> list[Row]:
-    """Best judge first."""
-    pairs = study.results.matches.pairs
-    if pair_id not in pairs.names:
-        return []
-    rows = study.results.table.filter(pairs.codes == pairs.names.index(pair_id)).to_pylist()
-    place = {judge: index for index, judge in enumerate(study.ranked)}
-    for row in rows:
-        row |= replies.of(row) if replies else {}
-        row["credit"] = row[CREDIT_COLUMNS[study.ratings.criterion]]
-        first = "On A" if row["reply_b"] else ""
-        texts = {first: row["reply"], "On B": row["reply_b"], "Exchanged": row["reply_swapped"]}
-        row["reasoning"] = {name: _reasoning(reply) for name, reply in texts.items() if reply}
-    return sorted(rows, key=lambda row: place[row["judge"]])
+def _text(item: Item) -> str:
+    messages = [message for conversation in item.conversations for message in conversation]
+    calls = [call["function"] for message in messages for call in message.get("tool_calls", ())]
+    texts = [message["content"] for message in messages]
+    return "\n".join(texts + [f"{call['name']} {call['arguments']}" for call in calls]).casefold()
 
 
 def _reasoning(reply: str) -> str:
-    """The analysis where the reply is nothing but the requested object, else all of the reply."""
+    """Of a reply that is one object: its analysis, or else a line for each field."""
     if reply.strip().startswith(("{", "```")):
         with suppress(UnusableReply):
-            return str(final_object(reply).get("analysis") or "")
+            fields = final_object(reply)
+            rest = (f"{k}: {v}" for k, v in fields.items() if k not in _ON_CHIPS and v is not None)
+            return str(fields.get("analysis") or "\n".join(rest))
     return reply
 
 

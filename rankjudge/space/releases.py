@@ -9,18 +9,21 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
-from rankjudge.analysis import Study, Unavailable
+from rankjudge.analysis import Study
 from rankjudge.analysis.audit import Audit, audit
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import CREDIT_COLUMNS, Item
+from rankjudge.core.records import CREDIT_COLUMNS, Item, Label
+from rankjudge.core.taxonomy import FailureType
+from rankjudge.core.text import digest
 from rankjudge.leaderboard.results import Results
 from rankjudge.readers.audit_labels import AUDIT_FILE, read_labels, read_notes, save_label
 from rankjudge.readers.files import write_file
 from rankjudge.readers.hub import hub_dataset
-from rankjudge.readers.sources import Source, open_source
+from rankjudge.readers.sources import Source, open_items, open_source
 from rankjudge.readers.spreadsheets import csv_bytes
 from rankjudge.readers.table_files import local_path
 from rankjudge.readers.tables import Table, read_table
+from rankjudge.space.labelling import Change, LabelledFile, file_stamp
 from rankjudge.space.replies import Replies, holds_replies
 
 
@@ -49,51 +52,69 @@ class _Served(Source):
 
 
 class Release:
-    """One SOURCE. It may lack conversations or matches."""
+    """One SOURCE. It may lack conversations, labels or matches."""
 
-    def __init__(self, source: Source, sheet: Path | None = None, labelling: bool = False) -> None:
-        if sheet is None and source.is_run and source.folder:
-            sheet = source.folder / AUDIT_FILE
-        elif sheet is None and labelling:
-            # Beside a local source, since two of them may well share a name and pair ids.
-            local = source.given != "starter" and not is_on_hub(source.given)
-            near = local_path(source.given).resolve().parent if local else Path()
-            sheet = near / f"{source.name}-{AUDIT_FILE}"
+    def __init__(
+        self,
+        source: Source,
+        sheet: Path | None = None,
+        labelling: bool = False,
+        taxonomy: str | Path | None = None,
+    ) -> None:
+        if sheet is None and (labelling or source.is_run):
+            sheet = _own_file(source, AUDIT_FILE)
         opened = source.name, source.given, source.files, source.folder, source.is_run
         self.source = _Served(*opened, source.record, source.columns, sheet)
-        self.sheet, self.labelling = sheet, labelling
+        self.sheet, self.labelling, self.taxonomy = sheet, labelling, taxonomy
+        self.labelled = LabelledFile(_own_file(source, "labelled.jsonl"))
+        # A browser keeps unsent changes by address, where another source may be served next.
+        self.token = digest(str(self.labelled.path.resolve()))[:16]
+        self.items: dict[str, Item] = {}
+        self.types: Sequence[FailureType] = ()
         matches = self.source.matches
-        self.pairs: dict[str, Item] = {}
         if self.source.has_pairs:
-            self.pairs = {pair.item_id: pair for pair in self.source.pairs}
-        self.study = matches and Study(Results.of(matches), self.source.verification)
-        self.pair_ids = sorted({*self.pairs, *(matches.pairs.names if matches else ())})
+            found = open_items(self.source, taxonomy)
+            self.items = {item.item_id: item for item in found.items}
+            self.types = found.taxonomy.failure_types
+        self.study = matches and Study(
+            Results.of(matches),
+            self.source.verification,
+            releases=(source.record,) * source.is_release,
+        )
+        self.pair_ids = sorted({*self.items, *(matches.pairs.names if matches else ())})
         if not self.pair_ids:
             raise InputError(f"{source.given} holds no pairs or matches.")
         self._known = frozenset(self.pair_ids)
         self._saving = Lock()
         self._read: tuple[object, dict[str, str]] = (None, {})
-        self.label_readings = 0
         self.labels()  # a faulty sheet should stop the start, not a visitor
 
     @property
-    def about(self) -> dict[str, Any]:
-        """The texts of a release's card."""
-        return dict(self.source.record.get("about") or {})
+    def title(self) -> str | None:
+        return dict(self.source.record.get("about") or {}).get("title")
+
+    @cached_property
+    def only_singles(self) -> bool:
+        if self.items or not self.study:
+            return not any(item.is_pair for item in self.items.values())
+        return self.study.results.only_singles
 
     @cached_property
     def domains(self) -> list[str]:
         if self.study:
             return list(self.study.results.domains)
-        return sorted({pair.domain for pair in self.pairs.values()})
+        return sorted({item.domain for item in self.items.values()})
 
-    @property
+    @cached_property
     def judges(self) -> list[str]:
-        return list(self.view().ranked) if self.criteria else []
+        """Best first, and then those that saw only unlabelled items."""
+        if not (study := self.view()):
+            return []
+        return list(dict.fromkeys([*study.ranked, *(study.results.log or study.results).judges]))
 
     @cached_property
     def criteria(self) -> list[str]:
-        """Strictest first. Where the labels are verdicts alone, "joint" would be a misnomer."""
+        """Where the labels are verdicts alone, "joint" would be a misnomer."""
         if not self.study:
             return []
         results = self.study.results
@@ -103,47 +124,58 @@ class Release:
         ]
         return known[-1:] if not results.knows("label_round") and credit[0] == credit[1] else known
 
-    def view(self, **filters: Any) -> Study:
+    def view(self, **filters: Any) -> Study | None:
         """The study under a `domain`, `criterion` and `method`, with today's audit labels."""
-        if not self.study or not self.criteria:
-            raise Unavailable("No match is scored here yet; `rankjudge judge` makes matches.")
+        if not self.study or not (self.criteria or self.study.results.log):
+            return None
         judged = self.study.results.pair_ids
         labels = self.labels()
         labels = {name: labels[name] for name in judged if name in labels} if labels else {}
-        chosen = {name: value for name, value in filters.items() if value}
-        return self.study.view(**{"criterion": self.criteria[0]} | chosen, labels=labels)
+        return self.study.view(**{k: value for k, value in filters.items() if value}, labels=labels)
 
     @cached_property
     def audit(self) -> Audit | None:
-        return audit(self.view()) if self.criteria else None
+        return audit(study) if self.criteria and (study := self.view()) else None
+
+    @cached_property
+    def queue(self) -> list[Item]:
+        """The items to label, in an order that is random and the same after a restart."""
+        if not self.labelling:
+            return []
+        begun = self.labelled.rows()
+        bare = [i for name, i in self.items.items() if name in begun or i.label == Label()]
+        return sorted(bare, key=lambda item: digest(["labelling", item.item_id]))
 
     def labels(self) -> dict[str, str]:
-        """Read again when the sheet has changed, which a spreadsheet may also do."""
-        found = self.sheet.stat() if self.sheet and self.sheet.exists() else None
-        stamp = (found.st_mtime_ns, found.st_size, found.st_ino) if found else ()
-        if self._read[0] != stamp:
+        if self._read[0] != (stamp := file_stamp(self.sheet)):
             self._read = stamp, self.source.labels
-            self.label_readings += 1
         return self._read[1]
 
     def note(self, pair_id: str) -> str:
         saved = self.labelling and self.sheet and self.sheet.exists() and read_notes(self.sheet)
         return saved.get(pair_id, "") if saved else ""
 
-    def check_pair(self, pair_id: str) -> None:
-        if pair_id not in self._known:
-            raise InputError(f"This release has no pair {pair_id!r}.")
+    def __contains__(self, pair_id: str) -> bool:
+        return pair_id in self._known
 
-    def save_label(self, pair_id: str, label: str | None, note: str) -> None:
-        if not self.labelling or not self.sheet:
-            raise InputError("Labels are saved only where the app is served on loopback.")
-        self.check_pair(pair_id)
+    def check_pair(self, pair_id: str) -> None:
+        if pair_id not in self:
+            raise InputError(f"{self.source.name} has no item {pair_id!r}.")
+
+    def save_audit(self, change: Change) -> None:
+        """Change an item's audit `label` or its `note`."""
+        assert self.sheet
         with self._saving:
+            labels = self.labels()
             # The sheet takes the place of the source's own labels, so it starts with them.
-            if not self.sheet.exists() and (own := self.labels()):
-                rows = [{"pair_id": name, "label": given} for name, given in own.items()]
+            if not self.sheet.exists() and labels:
+                rows = [{"pair_id": name, "label": given} for name, given in labels.items()]
                 write_file(self.sheet, csv_bytes(("pair_id", "label", "note"), rows))
-            save_label(self.sheet, pair_id, label, note)
+            if change.field == "note":
+                note = change.note(self.note(change.pair))
+                save_label(self.sheet, change.pair, labels.get(change.pair), note)
+            else:
+                save_label(self.sheet, change.pair, change.value or None)
 
 
 class Releases:
@@ -155,8 +187,9 @@ class Releases:
         labels: Path | None = None,
         labelling: bool = False,
         columns: Mapping[str, str] | None = None,
+        taxonomy: str | Path | None = None,
     ) -> None:
-        self._columns = columns
+        self._columns, self._taxonomy = columns, taxonomy
         self._menu: dict[str, str | Source] = {}
         for given in sources:
             for name, source in _versions(given).items():
@@ -177,8 +210,18 @@ class Releases:
         with self._locks[name]:
             if name not in self._opened:
                 source = open_source(self._menu[name], self._columns)
-                self._opened[name] = Release(source, self._sheet, self.labelling)
+                self._opened[name] = Release(source, self._sheet, self.labelling, self._taxonomy)
             return self._opened[name]
+
+
+def _own_file(source: Source, name: str) -> Path:
+    """In a run. Beside another local source, since two may well share a name and ids."""
+    if source.is_run and source.folder:
+        return source.folder / name
+    local = source.given != "starter" and not is_on_hub(source.given)
+    return (
+        local_path(source.given).resolve().parent if local else Path()
+    ) / f"{source.name}-{name}"
 
 
 def is_on_hub(given: str) -> bool:
@@ -196,4 +239,4 @@ def _versions(given: str) -> dict[str, str | Source]:
                 versions.sort(key=lambda tag: [*map(int, tag[1:].split("."))], reverse=True)
                 return {tag: f"{given}@{tag}" for tag in versions}
     source = open_source(given)
-    return {f"v{source.record['version']}" if "files" in source.record else source.name: source}
+    return {f"v{source.record['version']}" if source.is_release else source.name: source}

@@ -53,7 +53,7 @@ def test_plain_matches_show_what_they_can(public_data):
         *("elo", "elo_by_domain", "head_to_head", "curation", "difficulty_by_domain"),
         *("rank_agreement", "subsample_stability"),
     }
-    assert ANALYSES["cost_front"](study).absent == "The matches record no cost_usd."
+    assert ANALYSES["cost_front"](study).absent == "The matches record no cost."
 
 
 def results(**judges):

@@ -2,9 +2,11 @@ import json
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 
 from rankjudge.analysis import open_study
 from rankjudge.analysis.report import write_report
+from rankjudge.readers.sources import open_source
 from tests.support.panels import simulated_matches
 
 NAMES = ["<b>bold</b>", "$$7 2*3*4 $x$", "%{x} &amp;", "007", "</script><img src=x>", "2024-01-01"]
@@ -24,8 +26,32 @@ def test_names_stay_text_and_a_judge_can_be_chosen(visit):
     assert not page.locator("img").count()
     page.select_option("select", label=NAMES[0])
     visitor.charts_drawn()
-    assert page.inner_text("#head_to_head .finding").startswith(NAMES[0])
+    assert f"pairs, only {NAMES[0]} was" in page.inner_text("#head_to_head .finding")
     assert f"Only {NAMES[0]}" in page.locator("#head_to_head .legendtext").all_text_contents()
+
+
+def test_the_judge_and_the_sort_are_the_same_after_going_back(visit):
+    write_report(open_study(simulated_matches(4, 100)), "report.html")
+    Path("report.html.other.html").write_text("Elsewhere")
+    page = opened(visit).page
+    last = page.locator("option").last.text_content()
+    page.select_option("select", last)
+    page.get_by_role("button", name="Judge").click()
+    page.goto(Path("report.html.other.html").resolve().as_uri())
+    page.go_back()
+    expect(page.locator("select")).to_have_value(last)
+    expect(page.locator("#head_to_head .finding")).to_contain_text(f"pairs, only {last} was right")
+    expect(page.locator(".board .name > span").first).to_have_text("judge-00")
+
+
+def test_a_releases_report_says_what_it_is_about(visit):
+    write_report(open_study("starter"), "report.html")
+    page, manifest = opened(visit).page, open_source("starter").record
+    about = manifest["about"]
+    for text in (about["title"], f"v{manifest['version']}", "A judge must", "Calibrated:"):
+        assert text in page.text_content("header")
+    for text in (about["description"], *about["provenance"], *about["limits"]):
+        assert text in page.text_content("#About")
 
 
 @pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (360, "dark")])
@@ -40,7 +66,7 @@ def test_65_judges_fit_and_follow_the_colour_scheme(visit, public_data, width, s
         assert table.evaluate("table => table.offsetWidth <= table.parentElement.offsetWidth")
     ink = page.locator("#elo .ytick text").first.evaluate("text => getComputedStyle(text).fill")
     assert (int(ink[4:].split(",")[0]) > 128) == (scheme == "dark")
-    assert "record no cost_usd" in page.inner_text("#Absent")
+    assert "record no cost." in page.inner_text("#Absent")
 
 
 def test_the_command_names_what_is_absent_and_spares_its_source(cli):

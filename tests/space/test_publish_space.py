@@ -5,12 +5,15 @@ import tomllib
 from pathlib import Path
 from urllib.request import urlopen
 
+import httpx
 from playwright.sync_api import expect
 
-from rankjudge import make_release
+from rankjudge import make_release, rate
+from rankjudge.space.outcomes import OUTCOMES
 from rankjudge.space.publish import SETTINGS, stage_leaderboard
 from tests.release.sources import judged_run
-from tests.support.browsing import serving
+from tests.space.sources import gate_run
+from tests.support.browsing import files_served, served, serving
 from tests.support.hub_server import TOKEN, HubServer
 from tests.support.pairs import make_pairs
 
@@ -59,14 +62,10 @@ def test_a_published_space_offers_the_hubs_versions_and_no_labelling(cli, visit,
             expect(visitor.shown(".brand")).to_contain_text("v1.10.0")
             visitor.choose("Release", "v1.9.0")
             visitor.open("Pairs")
-            expect(visitor.shown(".pager")).to_contain_text("of 24")
+            expect(visitor.shown(".pager span")).to_contain_text("of 24")
             expect(visitor.shown(".round.flawed")).to_be_visible()
             assert not visitor.page.locator(".labelling").count()
-            visitor.page.close()  # before its server goes
-            components = json.load(urlopen(f"{url}config"))["components"]
-            assert not any(
-                "save_label" in component["props"].get("server_fns", ()) for component in components
-            )
+            assert httpx.post(f"{url}save", json={}, trust_env=False).status_code in (404, 405)
 
 
 def test_a_staged_space_carries_a_local_release_but_never_a_run(cli):
@@ -76,4 +75,53 @@ def test_a_staged_space_carries_a_local_release_but_never_a_run(cli):
     assert "not empty" in cli("publish", "space", folder, "--stage", "space").stderr
     folder.rename("gone")
     with serving(command=APP, cwd="space") as url:
-        assert b'"finds_flaws",1,' in urlopen(f"{url}download/leaderboard.csv").read()
+        assert b"finds_flaws leads" in urlopen(f"{url}page").read()
+
+
+def test_a_static_space_publishes_on_a_free_account_and_needs_no_server(cli, visit, tmp_path):
+    pairs = release("1.0.0")
+    gate = make_release(gate_run(Path("run")), version="2.0.0", out="gate").folder
+    with HubServer(paid=False) as hub:
+        arguments = "publish", "space", "--static", "--repo", "me/board"
+        assert "not a release" in cli(*arguments, "run", env=hub.env(tmp_path / "hf")).stderr
+        done = cli(*arguments, pairs, gate, env=hub.env(tmp_path / "hf"))
+    assert done.returncode == 0 and "holds the conversations and documents" in done.stderr
+    files = hub.repos["space", "me/board"].files()
+    assert b"sdk: static" in files["README.md"] and not [n for n in files if n.endswith(".py")]
+    assert not any(str(tmp_path).encode() in content for content in files.values())
+    for name, content in files.items():
+        Path("site", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("site", name).write_bytes(content)
+
+    with files_served("site") as url, served(pairs, gate) as live:
+        visitor = visit(url, "index.html")
+        visitor.choose("Domain", "med")
+        visitor.choose("Criterion", "Verdict")
+        board = rate(pairs, criterion="verdict").domains["med"]
+        expect(visitor.shown(".board td > b")).to_have_text([f"{row.elo:.0f}" for row in board])
+        assert '"v1.0.0","med","verdict"' in visitor.download("Download CSV")
+        for tab in ("Cost & bias", "Benchmark", "Judges"):
+            visitor.open(tab)
+            visitor.charts_drawn()
+        visitor.choose("Judge", "finds_half")
+        visitor.page.get_by_role("link", name="only finds_flaws").click()
+        visitor.settled().press("j")
+        opened = visitor.settled().shown("[aria-current] b").text_content()
+        visitor.page.reload()
+        expect(visitor.shown("#pair h3")).to_have_text(opened)
+        expect(visitor.shown(".round.flawed")).to_be_visible()
+        assert not visitor.page.locator(".labelling, #tab-score").count()
+
+        # The browser's filters find what the server's do.
+        judges = "release=v2.0.0&judge=misses_odd_orders&other=hears_sorry"
+        queries = [f"{judges}&outcome={key}" for key in OUTCOMES if key != "only"]
+        queries += [f"{judges}&outcome=differs&show=unlabelled", "type=evasion", "position=late"]
+        queries += ["outcome=only&judge=finds_half&other=finds_a_third&domain=fin", "search=R-001"]
+        other = visit(live)
+        for query in queries:
+            visitor.page.goto(f"{url}?tab=pairs&{query}")
+            other.page.goto(f"{live}?tab=pairs&{query}")
+            lists = [
+                one.settled().shown(".entries b").all_text_contents() for one in (visitor, other)
+            ]
+            assert lists[0] == lists[1] != [], query

@@ -1,4 +1,4 @@
-"""Starting the leaderboard in its own process, and visiting it or a report in Chromium."""
+"""Starting the leaderboard, and visiting it or a report in Chromium."""
 
 import os
 import re
@@ -7,13 +7,18 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Thread
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE = 120  # seconds for any one step, which only a failure or a very busy machine uses
+PATIENCE = int(
+    os.environ.get("PATIENCE", 120)
+)  # seconds for any one step, which only a failure or a very busy machine uses
 
 # Each label that leaves its chart, or touches the next one down.
 _CLIPPED = """[...document.querySelectorAll('.chart')].flatMap(chart => {
@@ -31,12 +36,38 @@ _DRAWN = """[...document.querySelectorAll('.chart, [data-later]')].every(part =>
 
 
 @contextmanager
+def served(*sources, **settings):
+    """The app in this process, which starts far sooner than the command does."""
+    from rankjudge.space.app import serve
+
+    app = serve([*map(str, sources)], **settings)
+    try:
+        yield app.local_url
+    finally:
+        app.close(verbose=False)
+
+
+@contextmanager
+def files_served(folder):
+    class Quiet(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+    handler = partial(Quiet, directory=Path(folder).resolve())
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        Thread(target=server.serve_forever, args=(0.02,)).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/"
+        finally:
+            server.shutdown()
+
+
+@contextmanager
 def serving(*arguments, command=(sys.executable, "-m", "rankjudge", "serve"), **options):
     """Yields the address that the command says it serves at."""
     # A file, since a pipe that nobody reads would stop the server once it was full.
     with TemporaryDirectory() as folder, (log := Path(folder, "log")).open("wb") as output:
         line, deadline = [*command, *map(str, arguments)], time.monotonic() + 3 * PATIENCE
-        options["env"] = options.get("env", os.environ) | {"GRADIO_TEMP_DIR": f"{folder}/uploads"}
         with subprocess.Popen(line, stdout=output, stderr=output, **options) as process:
             try:
                 while not (found := re.search(rb"Serving at (\S+)\s", log.read_bytes())):
@@ -54,7 +85,8 @@ class Visitor:
     """A page with its own session. `faults` gathers script errors and requests to other hosts."""
 
     def __init__(self, browser, url, query="", width=1360, height=900, **settings):
-        self.page = browser.new_page(viewport={"width": width, "height": height}, **settings)
+        context = browser.new_context(viewport={"width": width, "height": height}, **settings)
+        self.page = context.new_page()
         self.page.set_default_timeout(1000 * PATIENCE)
         self.faults = []
 
@@ -75,12 +107,39 @@ class Visitor:
     def shown(self, selector):
         return self.page.locator(selector).filter(visible=True)
 
+    def settled(self):
+        """Waits for the page that the address names, and for every change to be saved."""
+        self.page.wait_for_function(
+            "() => !document.querySelector('[aria-busy]') && !localStorage.length"
+        )
+        return self
+
     def open(self, tab):
-        self.page.get_by_role("tab", name=tab, exact=True).click()
+        self.page.locator("nav").get_by_role("link", name=tab, exact=True).click()
+        self.settled()
 
     def choose(self, menu, option):
-        self.page.get_by_label(menu, exact=True).click()
-        self.page.get_by_role("option", name=option, exact=True).click()
+        self.page.get_by_label(menu, exact=True).select_option(label=option)
+        self.settled()
+
+    def chosen(self, menu):
+        return self.page.get_by_label(menu, exact=True).locator("option:checked")
+
+    def press(self, keys):
+        for key in keys:
+            self.page.keyboard.press(key)
+
+    def hold(self, pattern):
+        """Keeps the next such request waiting, until the function that is returned is called."""
+        held = []
+        self.page.route(pattern, lambda route: held.append(route), times=1)
+
+        def release():
+            while not held:
+                self.page.wait_for_timeout(10)
+            held[0].continue_()
+
+        return release
 
     def charts_drawn(self):
         self.shown(".chart").first.wait_for()
@@ -95,14 +154,10 @@ class Visitor:
             self.page.get_by_role("link", name=link).click()
         return started.value.path().read_text(encoding="utf-8-sig")
 
-    def upload(self, path):
-        self.shown("#entry article").wait_for()
-        self.page.locator("#entry input[type=file]").set_input_files(path)
-
-    def clear_upload(self):
-        """The chooser that a filled box holds adds files; the empty box has another."""
-        (clear := self.shown('#entry [aria-label="Clear"]')).click()
-        clear.wait_for(state="hidden")
+    def upload(self, *paths):
+        with self.page.expect_file_chooser() as chooser:
+            self.page.get_by_label("Answers").click()
+        chooser.value.set_files(paths)
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,25 @@
-// Draws the charts under `root` that are new, once plotly is `loaded`.
-function drawCharts(root, loaded) {
+// The URL's query is the page's whole state.
+const state = () => new URLSearchParams(location.search);
+
+function stateWith(name, value) {
+  const query = state();
+  if (value) query.set(name, value);
+  else query.delete(name);
+  return query;
+}
+
+function remember(query, replace = false) {
+  history[replace ? "replaceState" : "pushState"](null, "", `?${query}${location.hash}`);
+  tellParent();
+}
+
+// The Hub shows a Space in a frame, and copies this message into its own address.
+function tellParent() {
+  if (parent !== window) parent.postMessage({ queryString: location.search, hash: location.hash }, "*");
+}
+
+// Draws the charts under `root` that are new. `follow` takes the link of a point that is clicked.
+function drawCharts(root, loaded, follow) {
   const plots = [...root.querySelectorAll(".chart:not([style])")].map((plot) => {
     const chart = JSON.parse(plot.dataset.chart);
     plot.style.height = `${chart.layout.height}px`;
@@ -12,28 +32,53 @@ function drawCharts(root, loaded) {
   plots.forEach(([plot, { data, layout }], index) => {
     layout.height += Math.max(0, Math.min(spare[index], 0.75 * layout.height));
     plot.style.height = `${layout.height}px`;
-    // Plotly follows only the window, so a chart drawn in a closed tab would keep a wrong width.
     let drawn;
     new ResizeObserver(async () => {
       await loaded;
       await new Promise((resume) => setTimeout(resume, 20));
       if (!plot.offsetWidth || plot.offsetWidth === drawn) return;
       drawn = plot.offsetWidth;
-      Plotly.newPlot(plot, data, { ...structuredClone(layout), width: drawn }, { displayModeBar: false });
+      const fitted = { ...structuredClone(layout), width: drawn };
+      if (layout.meta) {
+        const upright = drawn < layout.meta.level_width;
+        fitted.xaxis.tickangle = upright ? -90 : 0;
+        fitted.margin.t += upright * (layout.meta.names + 8);
+        plot.style.height = `${(fitted.height += upright * Math.max(layout.meta.names - 60, 0))}px`;
+      }
+      await Plotly.newPlot(plot, data, fitted, { displayModeBar: false });
+      plot.on("plotly_click", ({ points: [{ customdata }] }) => customdata && follow?.(`${plot.dataset.explore}&${customdata}`));
     }).observe(plot);
   });
 }
 
-function sortBy(heading) {
-  const [body] = heading.closest("table").tBodies;
-  const byName = heading.classList.contains("text");
-  const rising = heading.ariaSort ? heading.ariaSort === "descending" : heading.cellIndex < 2;
-  const text = (row) => (byName ? row.querySelector(".name span") : row.cells[heading.cellIndex]).textContent;
-  const number = (row) => parseFloat(text(row).replace(/^under.*/, "0.001").replace(/[$,]/g, ""));
-  const order = (a, b) => (byName ? text(a).localeCompare(text(b)) : number(a) - number(b));
-  for (const other of heading.parentElement.cells) other.ariaSort = null;
-  heading.ariaSort = rising ? "ascending" : "descending";
-  body.append(...[...body.rows].sort((a, b) => !text(a) - !text(b) || order(a, b) * (rising ? 1 : -1)));
+// `sort` is a column's heading, after a minus sign if the largest comes first.
+function sortBoards() {
+  const sort = state().get("sort") ?? "";
+  const sign = sort.startsWith("-") ? -1 : 1;
+  for (const table of document.querySelectorAll(".board")) {
+    const headings = [...table.tHead.rows[0].cells];
+    const chosen = headings.find((cell) => cell.textContent === sort.replace(/^-/, ""));
+    for (const cell of headings) cell.ariaSort = cell !== chosen ? null : sign < 0 ? "descending" : "ascending";
+    const rows = [...table.tBodies[0].rows].sort((a, b) => a.dataset.place - b.dataset.place);
+    if (chosen) {
+      const byName = chosen.classList.contains("text");
+      const text = (row) => (byName ? row.querySelector(".name span") : row.cells[chosen.cellIndex]).textContent;
+      const number = (row) => parseFloat(text(row).replace(/^under.*/, "0.001").replace(/[$,]/g, ""));
+      const order = (a, b) => (byName ? text(a).localeCompare(text(b)) : number(a) - number(b));
+      rows.sort((a, b) => !text(a) - !text(b) || order(a, b) * sign);
+    }
+    table.tBodies[0].append(...rows);
+  }
 }
 
-document.addEventListener("click", ({ target }) => target.matches(".board th button") && sortBy(target.parentElement));
+document.addEventListener("click", ({ target }) => {
+  if (target.matches(".board th button")) {
+    const { ariaSort, cellIndex } = target.parentElement;
+    const rising = ariaSort ? ariaSort === "descending" : cellIndex < 2;
+    remember(stateWith("sort", (rising ? "" : "-") + target.textContent));
+    sortBoards();
+  } else if (target.matches('[download="leaderboard.csv"]')) {
+    const lines = [...target.closest("article").querySelectorAll("[data-csv]")].map((part) => part.dataset.csv);
+    target.href = URL.createObjectURL(new Blob(lines, { type: "text/csv" }));
+  }
+});

@@ -1,11 +1,19 @@
 const choice = document.querySelector("select");
 
-function showJudge() {
-  const chosen = document.getElementById("chosen");
-  chosen.replaceChildren(document.querySelectorAll("template")[choice.selectedIndex].content.cloneNode(true));
-  drawCharts(chosen);
+function show() {
+  sortBoards();
+  if (choice) {
+    choice.value = state().get("judge");
+    choice.selectedIndex = Math.max(choice.selectedIndex, 0);
+    const cards = document.querySelectorAll("template")[choice.selectedIndex].content;
+    document.getElementById("chosen").replaceChildren(cards.cloneNode(true));
+  }
+  drawCharts(document);
 }
 
-drawCharts(document);
-if (choice) showJudge();
-choice?.addEventListener("change", showJudge);
+choice?.addEventListener("change", () => {
+  remember(stateWith("judge", choice.value));
+  show();
+});
+addEventListener("popstate", show);
+show();
