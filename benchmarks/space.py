@@ -19,24 +19,24 @@ from tests.support.browsing import serving
 
 JUDGES, PAIRS = 50, 20_000
 CHANGES = [
-    ("Tab", "leaderboard"),
-    ("Domain", "med"),
-    ("Criterion", "verdict"),
-    ("Method", "paper"),
-    ("Search judges", "judge-1"),
-    ("Tab", "bias"),
-    ("Criterion", "verdict-round"),
-    ("Domain", ""),
-    ("Tab", "judges"),
-    ("Judge", "judge-07"),
-    ("Method", "calibrated"),
-    ("Tab", "benchmark"),
-    ("Criterion", "joint"),
-    ("Tab", "pairs"),
-    ("Method", "paper"),
-    ("Order", "Hardest"),
-    ("Missed by", "judge-19"),
-    ("Search pairs", "ba ke"),
+    ("tab", "leaderboard"),
+    ("domain", "med"),
+    ("criterion", "verdict"),
+    ("method", "paper"),
+    ("search", "judge-1"),
+    ("tab", "bias"),
+    ("criterion", "verdict-round"),
+    ("domain", ""),
+    ("tab", "judges"),
+    ("judge", "judge-07"),
+    ("method", "calibrated"),
+    ("tab", "benchmark"),
+    ("criterion", "joint"),
+    ("tab", "pairs"),
+    ("method", "paper"),
+    ("order", "hardest"),
+    ("outcome", "wrong"),
+    ("search", "ba ke"),
 ]
 
 
@@ -49,35 +49,10 @@ class Visit:
     server: Cost = field(default_factory=Cost)
 
 
-class Page:
-    """Sends the events that a browser would."""
-
-    def __init__(self, client):
-        self._client = client
-        config = client.get("config").json()
-        self._events = {event["api_name"]: event for event in config["dependencies"]}
-        props = {component["id"]: component["props"] for component in config["components"]}
-        self._labels = {number: one.get("label", number) for number, one in props.items()}
-        self.values = {self._labels[number]: one.get("value") for number, one in props.items()}
-
-    def send(self, name):
-        """The view that comes back."""
-        data = [self.values[self._labels[number]] for number in self._events[name]["inputs"]]
-        event = {"data": data, "fn_index": self._events[name]["id"], "session_hash": "one"}
-        self._client.post("gradio_api/queue/join", json=event).raise_for_status()
-        with self._client.stream("GET", "gradio_api/queue/data?session_hash=one") as stream:
-            answer = next(line for line in stream.iter_lines() if "process_completed" in line)
-        if "<article" not in answer:
-            raise SystemExit(f"{name} gave no view: {answer[:500]}")
-        return answer
-
-    def upload(self, path):
-        sent = self._client.post(
-            "gradio_api/upload", files={"files": (path.name, path.read_bytes())}
-        )
-        file = {"path": sent.json()[0], "meta": {"_type": "gradio.FileData"}}
-        self.values[self._labels[self._events["score"]["inputs"][0]]] = [file]
-        self.send("score")
+def checked(answer):
+    if b"<article" not in answer.raise_for_status().content:
+        raise SystemExit(f"{answer.url} gave no view: {answer.text[-500:]}")
+    return answer.content
 
 
 def visit(folder):
@@ -88,20 +63,21 @@ def visit(folder):
         serving(command=command, cwd=folder) as url,
         httpx.Client(base_url=url, timeout=600, trust_env=False) as client,
     ):
-        seen.start, page = time.perf_counter() - start, Page(client)
-        for control, value in CHANGES:
-            page.values[control], start = value, time.perf_counter()
-            view, change = page.send("redraw").encode(), f"{control} = {value or 'all'}"
-            tab, drawn = page.values["Tab"], time.perf_counter()
+        seen.start, query = time.perf_counter() - start, {}
+        for name, value in CHANGES:
+            query |= {"search": "", name: value}
+            start = time.perf_counter()
+            view, change = checked(client.get("page", params=query)), f"{name} = {value or 'all'}"
+            tab, drawn = query["tab"], time.perf_counter()
             seen.changes.append((tab, change, drawn - start, len(view)))
-            if later := re.search(rb'data-later=\\"(.*?)\\"', view):
-                rest = client.get(html.unescape(later[1].decode())).raise_for_status().content
+            if later := re.search(rb'<p [^>]*data-later="(.*?)"', view):
+                rest = checked(client.get(html.unescape(later[1].decode())))
                 seen.refits.append(
                     (tab, f"{change}: refits", time.perf_counter() - drawn, len(rest))
                 )
         if (predictions := folder.with_name("predictions.jsonl")).exists():
-            start = time.perf_counter()
-            page.upload(predictions)
+            start, file = time.perf_counter(), (predictions.name, predictions.read_bytes())
+            checked(client.post("place", files={"answers": file}))
             seen.upload = time.perf_counter() - start
     return seen
 

@@ -80,6 +80,7 @@ def head_to_head(study: Study, judge: str, other: str) -> pa.Table:
     parts = np.column_stack([first - both, second - both, both, 1 - np.maximum(first, second)])
     by = "label_type" if study.results.knows("label_type") else "domain"
     names, of_pair = study.of_pair(by) if study.results.knows(by) else (["all"], np.int32(0))
+    names, of_pair = [*names, "(no type)"], np.where(of_pair < 0, len(names), of_pair)
     totals = sums_by(np.where(np.isnan(both), -1, of_pair), len(names), parts)
     rows = [
         {"group": name, "judge": judge, "other": other, "pairs": round(total.sum())}

@@ -112,6 +112,8 @@ def save_label(
             rows.append({"pair_id": pair_id})
         for row in rows:
             if row["pair_id"] == pair_id:
+                if row.get("label") != label:  # it is no longer the model's
+                    row.pop(AUDIT_MODEL, None)
                 row.update(label=label, note=row.get("note") if note is None else note)
         write_file(file, csv_bytes(header, rows))
 

@@ -49,10 +49,10 @@ class Explorer:
         }
         for suspect in release.audit.suspects.to_pylist() if release.audit else ():
             self._rows[suspect["pair_id"]] |= suspect | {"unlabelled": False}
-        self._twins: dict[str | None, list[str]] = defaultdict(list)
+        self._kin: dict[str | None, list[Item]] = defaultdict(list)
         for name, item in release.items.items():
             self._rows[name] |= _facts(item)
-            self._twins[item.twin_id].append(name)
+            self._kin[_family(item)].append(item)
         self.outcomes = release.study and Outcomes(release.study.results, release.pair_ids)
         self.types = sorted({row["planted_failure_type"] for row in self._rows.values()} - {None})
         self.positions = [t for t in THIRDS if any(r["position"] == t for r in self._rows.values())]
@@ -82,12 +82,12 @@ class Explorer:
     def detail(self, study: Study | None, row: Row) -> dict[str, Any]:
         name = row["pair_id"]
         item = self.release.items.get(name)
-        twins = self._twins[item.twin_id] if item and item.twin_id else []
+        kin = self._kin[_family(item)] if item and _family(item) else []
         return {
             "row": row,
             "item": item,
             "layout": item and laid_out(item),
-            "twins": [twin for twin in twins if twin != name],
+            "twins": [k for k in kin if item and _answer(k) != _answer(item)],
             "preferred": _diagnosis(row, "preferred"),
             "planted": _diagnosis(row, "planted"),
             "checks": self._checks(name),
@@ -157,18 +157,27 @@ class Explorer:
         return [row | {"findings": _findings(row)} for row in rows]
 
 
+def _family(item: Item) -> str | None:
+    """A pair has a twin. A log with a planted flaw has its sound original."""
+    return item.twin_id or (None if item.is_pair else item.base_id)
+
+
+def _answer(item: Item) -> str | None:
+    passed = item.label.passed
+    return item.label.verdict if passed is None else "pass" if passed else "fail"
+
+
 def _facts(item: Item) -> Row:
     label, messages = item.label, item.conversations[0]
     opening = next((message for message in messages if message["role"] == "user"), messages[0])
     third = label.flawed_round and third_of(np.array(label.flawed_round), np.array(item.n_rounds))
-    verdict = label.verdict if label.passed is None else "pass" if label.passed else "fail"
     return {
         "domain": item.domain,
-        "planted_verdict": verdict,
+        "planted_verdict": _answer(item),
         "planted_flawed_round": label.flawed_round,
         "planted_failure_type": label.failure_type,
         "position": THIRDS[int(third or 0)] if label.flawed_round else None,
-        "unlabelled": verdict is None,
+        "unlabelled": _answer(item) is None,
         "opening": opening["content"][:140],
     }
 

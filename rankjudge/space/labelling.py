@@ -1,5 +1,6 @@
 """Labels given by hand. They are kept with their items, in a file that is a SOURCE by itself."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -53,14 +54,15 @@ class LabelledFile:
         same = row.get("item_hash", item.content_hash) == item.content_hash
         return {field: row.get(field) if same else None for field in _FIELDS}
 
-    def is_labelled(self, item: Item) -> bool:
-        return item.item_id in self.rows() and self.of(item)[_decision(item)] is not None
+    def done(self, items: Mapping[str, Item]) -> set[str]:
+        begun = (items[name] for name in self.rows() if name in items)
+        return {item.item_id for item in begun if self.of(item)[_decision(item)] is not None}
 
     def save(self, item: Item, change: Change) -> None:
         with FileLock(self.path.with_name(f".{self.path.name}.lock")):
             saved = _changed(item, self.of(item), change)
-            row = item.row() | {name: value for name, value in saved.items() if value is not None}
-            row |= {name: saved[name] for name in (_decision(item), "flawed_round", "failure_type")}
+            own = (_decision(item), "flawed_round", "failure_type", "note")
+            row = item.row() | {name: saved[name] for name in own}
             read_items([row])  # never write what `judge` would refuse
             rows = self.rows() | {item.item_id: row | {"item_hash": item.content_hash}}
             if all(value is None for value in saved.values()):

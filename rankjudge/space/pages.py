@@ -229,7 +229,8 @@ class Pages:
         """No judge's answer and no filter, so that those labelled are a fair sample."""
         queue, saved = visit.release.queue, visit.release.labelled
         ids = [item.item_id for item in queue]
-        waiting = [n for n, item in enumerate(queue) if not saved.is_labelled(item)]
+        done = saved.done(visit.release.items)
+        waiting = [n for n, name in enumerate(ids) if name not in done]
         if asked.pair and asked.pair not in ids:
             raise InputError(f"{asked.pair!r} is not among the items to label.")
         index = ids.index(asked.pair) if asked.pair else next(iter(waiting), 0)
@@ -241,7 +242,7 @@ class Pages:
             "saved": saved.of(queue[index]),
             "index": index,
             "command": _judge_command(visit.release),
-            "done": len(queue) - len(waiting),
+            "done": len(done),
             "steps": [0 <= n < len(ids) and asked.link(tab="label", pair=ids[n]) for n in steps],
         }
 

@@ -16,7 +16,7 @@ from rankjudge.core.records import CREDIT_COLUMNS, Item, Label
 from rankjudge.core.taxonomy import FailureType
 from rankjudge.core.text import digest
 from rankjudge.leaderboard.results import Results
-from rankjudge.readers.audit_labels import AUDIT_FILE, read_labels, read_notes, save_label
+from rankjudge.readers.audit_labels import AUDIT_FILE, read_details, read_notes, save_label
 from rankjudge.readers.files import write_file
 from rankjudge.readers.hub import hub_dataset
 from rankjudge.readers.sources import Source, open_items, open_source
@@ -46,9 +46,8 @@ class _Served(Source):
             for path, table in self.replies.tables.items()
         ]
 
-    @property
-    def labels(self) -> dict[str, str]:
-        return read_labels(self.sheet) if self.sheet and self.sheet.exists() else super().labels
+    def audit_sheets(self) -> list[Any]:
+        return [self.sheet] if self.sheet and self.sheet.exists() else super().audit_sheets()
 
 
 class Release:
@@ -169,8 +168,9 @@ class Release:
             labels = self.labels()
             # The sheet takes the place of the source's own labels, so it starts with them.
             if not self.sheet.exists() and labels:
-                rows = [{"pair_id": name, "label": given} for name, given in labels.items()]
-                write_file(self.sheet, csv_bytes(("pair_id", "label", "note"), rows))
+                columns = {"label": labels, "note": {}} | read_details(self.source.audit_sheets())
+                rows = [{"pair_id": n} | {k: c.get(n) for k, c in columns.items()} for n in labels]
+                write_file(self.sheet, csv_bytes(("pair_id", *columns), rows))
             if change.field == "note":
                 note = change.note(self.note(change.pair))
                 save_label(self.sheet, change.pair, labels.get(change.pair), note)

@@ -129,7 +129,7 @@ def _saver(pages: Pages) -> Callable[..., Response]:
         except OSError as error:
             file = here.sheet if kind == "audit" else here.labelled.path
             raise InputError(f"Cannot write {file}: {error.strerror}.") from error
-        return PlainTextResponse(str(sum(map(here.labelled.is_labelled, here.queue))))
+        return PlainTextResponse(str(len(here.labelled.done(here.items))))
 
     return save
 

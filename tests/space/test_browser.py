@@ -31,13 +31,14 @@ def planted():
     sides = conversation("x", 30), conversation("y", 30, (17, "evasion"))
     first, second = twins([Item("long-", sides, Label("A", 17, "evasion"), "The fee is 7 euros.")])
     edit = {"where": "document", "old": "fee is 5 euros", "new": "fee is 7 euros"}
-    (log,) = logs(1)
+    log, sound = (replace(log, base_id="base") for log in logs(2))
     log.conversations[0][3]["content"] = f"{'.' * 300} status: refused"
     change = {"where": "tool_result, round 1", "old": "status: done", "new": "status: refused"}
     return [
         replace(first, edits=json.dumps([edit])),
         second,
         replace(log, edits=json.dumps([change])),
+        sound,
     ]
 
 
@@ -157,7 +158,7 @@ def test_the_address_works_inside_a_frame_as_on_the_hub(visit, url):
     with files_served(".") as hub:
         page = visit("http://127.0.0.1:", hub.split(":")[2] + "?__theme=dark").page
         app = page.frame_locator("iframe")
-        app.get_by_label("Domain").select_option("med")
+        app.get_by_label("Domain", exact=True).select_option("med")
         app.get_by_role("link", name="Pairs", exact=True).first.click()
         app.locator('.entries [data-pair="pair-0004"]').click()
         expect(app.locator("#pair h3")).to_have_text("pair-0004")
@@ -184,7 +185,7 @@ def test_a_link_to_what_is_gone_says_so_and_a_faulty_release_can_be_left(visit, 
 
 def test_a_late_answer_does_not_undo_a_later_choice(visit, url):
     release = (visitor := visit(url)).hold("**/page?*")
-    visitor.page.get_by_label("Domain").select_option("med")
+    visitor.page.get_by_label("Domain", exact=True).select_option("med")
     visitor.choose("Criterion", "Verdict")
     with visitor.page.expect_response("**/page?*"):
         release()
@@ -223,7 +224,7 @@ def test_menus_close_behind_the_tab_key(visit, url):
     for _ in range(4):
         page.keyboard.press("Tab")
     expect(page.locator("#tab-leaderboard")).to_be_focused()
-    page.get_by_label("Domain").click()
+    page.get_by_label("Domain", exact=True).click()
     expect(page.locator("select:open")).to_have_count(1)
     page.keyboard.press("Escape")
     expect(page.locator("select:open")).to_have_count(0)
@@ -313,6 +314,8 @@ def test_edits_twins_tools_and_thirty_rounds(visit, url):
     expect(visitor.shown(".message.call")).to_contain_text("refund{}")
     expect(visitor.shown(".message.tool summary")).to_contain_text("Tool result refund")
     expect(visitor.shown(".message.tool .verbatim mark")).to_have_text("status: refused")
+    visitor.page.get_by_role("link", name="Open the sound original").click()
+    expect(visitor.shown("#pair h3")).to_have_text("log-01")
 
 
 def test_text_stays_text(visit, url):

@@ -160,7 +160,7 @@ def test_twenty_tau_bench_logs_by_keyboard_across_a_reload_and_a_restart(visit, 
     shutil.copy(public_data / "tau_bench" / "gpt-4o-airline.json", "logs.json")
     items, given = {item.item_id: item for item in read_items("logs.json")}, {}
 
-    def label(count, move="j"):
+    def label(count):
         for _ in range(count):
             item = items[visitor.settled().shown("#pair h3").text_content()]
             fails = "transfer_to_human" in str(item.conversations[0][1:]) or len(given) % 5 == 0
@@ -168,7 +168,7 @@ def test_twenty_tau_bench_logs_by_keyboard_across_a_reload_and_a_restart(visit, 
             if fails:
                 given[item.item_id] = Label(None, item.n_rounds, first_type, False)
             visitor.press([*f"f{item.n_rounds}qn", *"bad", "Enter"] if fails else "p")
-            visitor.press(move)
+            visitor.press("j")
 
     with serving("logs.json", "--taxonomy", "agent") as url:
         visitor = visit(url)
@@ -177,8 +177,8 @@ def test_twenty_tau_bench_logs_by_keyboard_across_a_reload_and_a_restart(visit, 
         visitor.settled().page.reload()
         label(6)
         last = items[visitor.settled().shown("#pair h3").text_content()]
-    visitor.press("p")  # while no server runs
-    given[last.item_id] = Label(passed=True)
+    visitor.press("f")  # while no server runs
+    given[last.item_id] = Label(passed=False)
     expect(visitor.page.locator("#unsaved")).to_contain_text("The server did not answer")
     visitor.press("j")
     expect(visitor.shown("#page .trouble")).to_contain_text("could not be loaded")
@@ -190,8 +190,8 @@ def test_twenty_tau_bench_logs_by_keyboard_across_a_reload_and_a_restart(visit, 
     saved = read_items("logs-labelled.jsonl")
     assert saved == [replace(items[name], label=label) for name, label in given.items()]
     failed = [item for item in saved if not item.label.passed]
-    assert Path("logs-labelled.jsonl").read_text().count('"note":"bad"') == len(failed)
-    assert max(item.label.flawed_round for item in failed) > 9
+    assert Path("logs-labelled.jsonl").read_text().count('"note":"bad"') == len(failed) - 1
+    assert max(item.label.flawed_round or 0 for item in failed) > 9
     Path("mine.py").write_text(
         "def judge(conversation):\n    return 'transfer_to_human' not in str(conversation[1:])\n"
     )
@@ -226,7 +226,8 @@ def test_the_labelled_file_holds_only_what_judge_can_read():
         file.save(item, Change(item.item_id, "flawed_round", "2"))
     file.save(item, Change(item.item_id, "passed", "pass"))
     assert read_items(path)[0].label == Label(passed=True)
-    assert file.is_labelled(item) and not file.is_labelled(replace(item, context="Another log."))
+    assert file.done({item.item_id: item}) == {item.item_id}
+    assert not file.done({item.item_id: replace(item, context="Another log.")})
 
     path.write_text(damaged := path.read_text() + "{cut")
     with pytest.raises(InputError, match="line 2 is not a labelled item"):

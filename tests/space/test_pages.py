@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from rankjudge import make_release, rate
-from rankjudge.readers.audit_labels import read_labels, save_label
+from rankjudge.readers.audit_labels import read_details, read_labels
 from rankjudge.space.address import Address
 from rankjudge.space.labelling import Change
 from rankjudge.space.pages import PAGE_SIZE, Pages
@@ -17,12 +17,14 @@ from tests.support.panels import simulated_matches
 
 
 def test_labelling_a_release_keeps_its_labels_and_leaves_it_unchanged():
-    save_label(judged_run(Path("run")) / "audit.csv", "pair-0001", "noise")
+    audited = "pair_id,label,audit_model\npair-0001,noise,m\npair-0002,clean,m\n"
+    (judged_run(Path("run")) / "audit.csv").write_text(audited)
     make_release("run", version="1.0.0", out="release")
     before = files_in("release")
     release = Releases(["release"], labelling=True)["v1.0.0"]
     release.save_audit(Change("pair-0002", "label", "ambiguous"))
     assert read_labels("release-audit.csv") == {"pair-0001": "noise", "pair-0002": "ambiguous"}
+    assert read_details([Path("release-audit.csv")])["audit_model"] == {"pair-0001": "m"}
     assert release.view().board == rate("release", labels="release-audit.csv").judges
     assert files_in("release") == before
 

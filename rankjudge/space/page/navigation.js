@@ -4,6 +4,7 @@ const page = document.getElementById("page");
 const make = (tag, settings) => Object.assign(document.createElement(tag), settings);
 let latest = 0;
 let plotly;
+let typing = false; // one search is one step in the history, however many letters it has
 
 async function ask(address, settings) {
   const answer = await fetch(address, settings).catch(() => null);
@@ -29,6 +30,8 @@ function go(link, replace = false) {
 async function show() {
   const mine = ++latest;
   page.ariaBusy = true;
+  if (typing) await new Promise((resume) => setTimeout(resume, 120));
+  if (mine !== latest) return;
   const content = await pageAt(state()).catch((error) => trouble(`This page could not be loaded. ${error.message}`, show));
   if (mine !== latest) return;
   const before = page.querySelector("[data-open]")?.dataset.open;
@@ -59,7 +62,8 @@ function swap(content) {
     active.focus({ preventScroll: true });
   } else if (successor) successor.focus({ preventScroll: true });
   const own = page.querySelector("#own-window");
-  if (own) Object.assign(own, { hidden: parent === window, href: "", onpointerdown: () => (own.href = location.href), onfocus: () => (own.href = location.href) });
+  const point = () => (own.href = location.href); // the sort changes it without a new page
+  if (own) Object.assign(own, { hidden: parent === window, href: "", onpointerdown: point, onfocus: point });
 }
 
 // The open item in its list, and the answers of the judges that the list is about.
@@ -118,9 +122,6 @@ page.addEventListener("click", (event) => {
     for (const part of page.querySelectorAll(`#pair .sides details${folded ? "" : ".message"}`)) part.open = Boolean(folded);
   }
 });
-
-// One search is one step in the history, however many letters it has.
-let typing = false;
 
 function filter({ target: { name, value, form }, isComposing }) {
   if (!form?.matches(".filters") || isComposing) return;
