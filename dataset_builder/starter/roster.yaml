@@ -3,6 +3,7 @@
 - { model: "batch:claude", context: false }
 - { model: "batch:claude", protocol: pointwise, limit: 210 }
 - { model: "batch:claude", context_chars: 1000, limit: 210 }
+- { model: "batch:claude", context_chars: 2000, analysis: false, limit: 210 }
 
 - name: figure check (rule)
   model: python:checkers.py:figures
@@ -14,8 +15,8 @@
   version: "1"
   limit: 54
 
-- { model: "local:HuggingFaceTB/SmolLM2-135M-Instruct", name: SmolLM2-135M-Instruct, analysis: false, limit: 12 }
-- { model: "local:HuggingFaceTB/SmolLM2-360M-Instruct", name: SmolLM2-360M-Instruct, analysis: false, limit: 4 }
+- { model: "local:HuggingFaceTB/SmolLM2-135M-Instruct", name: SmolLM2-135M-Instruct, analysis: false, limit: 24 }
+- { model: "local:HuggingFaceTB/SmolLM2-360M-Instruct", name: SmolLM2-360M-Instruct, analysis: false, limit: 12 }
 
 - baseline:random
 - baseline:first
