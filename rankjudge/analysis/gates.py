@@ -116,7 +116,9 @@ def rates_chart(rows: list[Row]) -> Figure:
         shift = 0.26 * (index - (len(figures) - 1) / 2)
         own = [r | {"y": judges.index(r["judge"]) + shift} for r in rows if r["figure"] == figure]
         if figure in _OUTCOMES:
-            own = [row | {"query": style.explorer(_OUTCOMES[figure], row["judge"])} for row in own]
+            own = [
+                row | {"query": style.explorer(_OUTCOMES[figure], str(row["judge"]))} for row in own
+            ]
         traces.append(style.dots(own, "rate", colour, _rate_tip, name=figure))
     x = axis("Share of the conversations", tickformat=".0%", range=[-0.03, 1.03])
     return style.by_row(traces, judges, x, showlegend=True)

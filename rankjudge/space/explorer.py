@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
-from itertools import compress
+from functools import cache, cached_property
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from rankjudge.analysis import Study
 from rankjudge.analysis.style import Row
+from rankjudge.core.conversations import transcript
 from rankjudge.core.records import CREDIT_COLUMNS, DIAGNOSIS, Item
 from rankjudge.judging.parsing import UnusableReply, final_object
 from rankjudge.leaderboard.error_rates import THIRDS, third_of
@@ -42,7 +43,7 @@ _ON_CHIPS = (*DIAGNOSIS, "passed", "score", "analysis")
 
 class Explorer:
     def __init__(self, release: Release) -> None:
-        self.release = release
+        self.release, self._searched = release, cache(self._text_of)
         blank = dict.fromkeys(("domain", "planted_failure_type", "position", "planted_verdict"))
         self._rows: dict[str, Row] = {
             name: blank | {"pair_id": name, "unlabelled": True} for name in release.pair_ids
@@ -63,7 +64,6 @@ class Explorer:
         rows = list(self.rows(study).values())
         if study and self.outcomes and at.outcome:
             rows = list(compress(rows, self.outcomes.where(study, at.outcome, at.judge, at.other)))
-        words = at.search.strip().casefold()
         found = [
             row
             for row in rows
@@ -72,8 +72,9 @@ class Explorer:
             and at.position in ("", row["position"])
             # The open item stays when its new label takes it out, or the next one would be lost.
             and (not at.show or at.show in row["subsets"] or row["pair_id"] == at.pair)
-            and (words in row["pair_id"].casefold() or words in self._texts.get(row["pair_id"], ""))
         ]
+        if words := at.search.strip().casefold():
+            found = [row for row in found if words in self._searched(row["pair_id"])]
         return sorted(found, key=ORDERS[at.order or "suspect"][1])
 
     def in_domain(self, domain: str) -> Flags:
@@ -138,9 +139,11 @@ class Explorer:
         place = {judge: index for index, judge in enumerate(study.ranked)}
         return sorted(rows, key=lambda row: place.get(row["judge"], len(place)))
 
-    @cached_property
-    def _texts(self) -> dict[str, str]:
-        return {name: _text(item) for name, item in self.release.items.items()}
+    def _text_of(self, name: str) -> str:
+        item = self.release.items.get(name)
+        messages = chain(*item.conversations) if item else ()
+        texts = (transcript([m]) if "tool_calls" in m else m["content"] for m in messages)
+        return "\n".join(map(str.casefold, (name, *texts)))
 
     @cached_property
     def _verification(self) -> pa.Table | None:
@@ -189,13 +192,6 @@ def _diagnosis(row: Row, side: str) -> str:
         return f"it {verdict}ed{f', with {failure_type}' if failure_type else ''}{where}"
     flaw = (number or failure_type) and f"the other has {failure_type or 'its flaw'}{where}"
     return "; ".join(filter(None, [verdict and f"{verdict} is better", flaw]))
-
-
-def _text(item: Item) -> str:
-    messages = [message for conversation in item.conversations for message in conversation]
-    calls = [call["function"] for message in messages for call in message.get("tool_calls", ())]
-    texts = [message["content"] for message in messages]
-    return "\n".join(texts + [f"{call['name']} {call['arguments']}" for call in calls]).casefold()
 
 
 def _reasoning(reply: str) -> str:

@@ -75,8 +75,12 @@ class Pages:
             visit = self.visit(asked)
             frame = visit._asdict() | {"counts": _counts(visit), "link": asked.shared.link}
             tab = self._tabs.get(visit.at.tab, self._analyses)
-            values = frame | {"explore": asked.shared.link(tab="pairs"), "static": self.static}
-            frame["body"] = render(**values | tab(visit, asked))
+            values: dict[str, Any] = frame | {
+                "explore": asked.shared.link(tab="pairs"),
+                "static": self.static,
+            }
+            values |= tab(visit, asked)
+            frame["body"] = render(values.pop("template"), **values)
         except InputError as error:
             frame["body"] = render("notice", message=str(error))
         return render("page", **frame, title=self.title, name=frame["at"].release or names[0])
