@@ -7,6 +7,7 @@ from rankjudge.analysis import style
 from rankjudge.analysis.style import AMBER, BLUE, GREY, ROSE, TEAL, VIOLET, Figure, Row, axis, hover
 from rankjudge.readers.audit_labels import LABELS
 
+_FILTERS = {"label_type": "type", "domain": "domain"}  # as the explorer names them
 _FATES = {
     "kept": ("Rated", BLUE),
     "all_right": ("Every judge right", TEAL),
@@ -105,7 +106,19 @@ def head_to_head(rows: list[Row]) -> Figure:
         "Neither": (style.tint(GREY, 0.35), "neither"),
     }
     amounts = {name: (colour, [row[key] for row in rows]) for name, (colour, key) in parts.items()}
-    return style.stacked([row["group"] for row in rows], amounts, "Pairs")
+    drawn = style.stacked([row["group"] for row in rows], amounts, "Items")
+    judge, other = rows[0]["judge"], rows[0]["other"]
+    rivals = {BLUE: (judge, other), AMBER: (other, judge)}
+    for trace in drawn["data"]:
+        if both := rivals.get(trace["marker"]["color"]):
+            trace["customdata"] = [
+                row["by"]
+                and style.explorer(
+                    "only", both[0], other=both[1], **{_FILTERS[row["by"]]: row["group"]}
+                )
+                for row in rows
+            ]
+    return drawn
 
 
 def position_bias(rows: list[Row]) -> Figure:

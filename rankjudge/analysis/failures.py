@@ -6,6 +6,7 @@ import pyarrow as pa
 from rankjudge.analysis.study import Codes, Study, Unavailable, sums_by, table_of
 from rankjudge.rating.estimates import share
 
+_UNTYPED = "(no type)"
 _NO_TYPES = "No scored match here has both a true and a predicted failure type."
 
 
@@ -80,10 +81,11 @@ def head_to_head(study: Study, judge: str, other: str) -> pa.Table:
     parts = np.column_stack([first - both, second - both, both, 1 - np.maximum(first, second)])
     by = "label_type" if study.results.knows("label_type") else "domain"
     names, of_pair = study.of_pair(by) if study.results.knows(by) else (["all"], np.int32(0))
-    names, of_pair = [*names, "(no type)"], np.where(of_pair < 0, len(names), of_pair)
+    names, of_pair = [*names, _UNTYPED], np.where(of_pair < 0, len(names), of_pair)
     totals = sums_by(np.where(np.isnan(both), -1, of_pair), len(names), parts)
     rows = [
         {"group": name, "judge": judge, "other": other, "pairs": round(total.sum())}
+        | {"by": by if study.results.knows(by) and name != _UNTYPED else None}
         | dict(zip(("only_judge", "only_other", "both", "neither"), total, strict=True))
         for name, total in zip(names, totals, strict=True)
         if total.sum()

@@ -75,11 +75,10 @@ class Release:
             found = open_items(self.source, taxonomy)
             self.items = {item.item_id: item for item in found.items}
             self.types = found.taxonomy.failure_types
-        self.study = matches and Study(
-            Results.of(matches),
-            self.source.verification,
-            releases=(source.record,) * source.is_release,
-        )
+        releases = (source.record,) * source.is_release
+        self.study: Study | None = None
+        if matches:
+            self.study = Study(Results.of(matches), self.source.verification, releases=releases)
         self.pair_ids = sorted({*self.items, *(matches.pairs.names if matches else ())})
         if not self.pair_ids:
             raise InputError(f"{source.given} holds no pairs or matches.")

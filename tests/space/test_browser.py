@@ -275,6 +275,11 @@ def test_each_count_leads_to_its_conversations(visit, url):
     expect(visitor.shown("#head_to_head .finding")).to_contain_text("hears_sorry was right on 10")
     visitor.page.get_by_role("link", name="only hears_sorry was right").click()
     assert listed(visitor) == sorted(missed + flagged)
+    visitor.page.go_back()
+    visitor.charts_drawn()
+    visitor.shown("#head_to_head .point").first.click(force=True)
+    expect(visitor.chosen("Failure type")).to_have_text("evasion")
+    assert listed(visitor) == missed
 
 
 @pytest.mark.parametrize(

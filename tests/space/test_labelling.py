@@ -70,6 +70,7 @@ def test_a_note_outlives_a_reload(visit, desk):
 def test_two_tabs_keep_each_others_work(visit, desk):
     one, other = visit(*desk.link), visit(*desk.link)
     one.page.get_by_label(desk.choice, exact=True).check()
+    one.press(["ArrowDown"])  # scrolls, and leaves the label alone
     one.settled()
     note_of(other).press_sequentially("late")
     other.settled()

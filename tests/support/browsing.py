@@ -1,6 +1,5 @@
 """Starting the leaderboard, and visiting it or a report in Chromium."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -16,9 +15,7 @@ from threading import Thread
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE = int(
-    os.environ.get("PATIENCE", 120)
-)  # seconds for any one step, which only a failure or a very busy machine uses
+PATIENCE = 120  # seconds for any one step, which only a failure or a very busy machine uses
 
 # Each label that leaves its chart, or touches the next one down.
 _CLIPPED = """[...document.querySelectorAll('.chart')].flatMap(chart => {

@@ -82,6 +82,7 @@ page.addEventListener("input", ({ target }) => {
   const change = { pair, field: target.name, value: target.value, was: target.name === "note" ? target.defaultValue : "" };
   outbox[`unsent ${Date.now()} ${`${++changes}`.padStart(9, "0")} ${Math.random()}`] = JSON.stringify({ ...place, change });
   apply(form, change);
+  if (target.type !== "text" && !target.matches(":focus-visible")) target.blur(); // or scrolling by arrow would relabel
   form.querySelector("output").value = "Saving…";
   save();
 });
