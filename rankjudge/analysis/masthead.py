@@ -32,7 +32,8 @@ def counts(study: Study) -> list[tuple[str, int]]:
     if results.only_singles:
         found.append(("Labelled", len(study.kept)))
     elif results.knows("correct") or results.knows("correct_verdict"):
-        found += [("Pairs", len(study.kept)), ("Rated", int(study.kept.sum()))]
+        noun = "Items" if results.knows("label_passed") else "Pairs"
+        found += [(noun, len(study.kept)), ("Rated", int(study.kept.sum()))]
     if unlabelled and not study.domain:
         found.append(("Unlabelled", unlabelled["items"]))
     if len(results.domains) > 1 and not study.domain:
