@@ -14,7 +14,7 @@ build:
   - { <<: *written, docs: spanish, language: Spanish, pairs: 28, out: ../../runs/starter-build/spanish }
   - { <<: *written, docs: russian, language: Russian, pairs: 28, out: ../../runs/starter-build/russian }
   - { <<: *written, docs: japanese, language: Japanese, pairs: 28, out: ../../runs/starter-build/japanese }
-  - { <<: *written, logs: agent.jsonl, pairs_per_base: 2, take: paired, out: ../../runs/starter-build/agent }
+  - { <<: *written, logs: agent.jsonl, pairs_per_base: 2, max_repairs: 2, take: paired, out: ../../runs/starter-build/agent }
 accept_shortfall: true # each part plans more pairs than it needs
 
 judge:
