@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from rankjudge.core.conversations import Conversation, count_rounds
+from rankjudge.core.conversations import Conversation, count_rounds, is_plain
 from rankjudge.core.text import digest
 
 Verdict = Literal["A", "B"]
@@ -84,6 +84,10 @@ class Item:
     @cached_property
     def n_rounds(self) -> int:
         return max(map(count_rounds, self.conversations))
+
+    @cached_property
+    def is_plain(self) -> bool:
+        return all(map(is_plain, self.conversations))
 
     @property
     def better(self) -> Conversation:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import is_dataclass, replace
+from functools import lru_cache
 from itertools import repeat
 from string import ascii_lowercase
 from typing import Any
@@ -261,7 +262,7 @@ def _opposite(found: re.Match[str]) -> str:
 
 def _passed(text: str, fields: dict[str, Any]) -> bool | None:
     if "flawed" in fields:
-        return _key(_given(fields, "flawed")) in ("false", "no", "0")
+        return _key(str(_given(fields, "flawed"))) in ("false", "no", "0")
     try:
         return final_passed(text)
     except UnusableReply:
@@ -271,19 +272,22 @@ def _passed(text: str, fields: dict[str, Any]) -> bool | None:
 def _given(fields: dict[str, Any], name: str) -> Any:
     if name not in fields:
         raise UnusableReply(f"the reply gives no {name}")
-    with suppress(ValueError, RecursionError):  # an integer or a nesting too large to spell
+    try:
         if len(str(fields[name])) <= _LONGEST_VALUE:
             return fields[name]
+    except (ValueError, RecursionError):  # an integer or a nesting too large to spell
+        pass
     raise UnusableReply(f"{name} is too long to be an answer")
 
 
-def _key(value: Any) -> str:
-    return name_key(unicodedata.normalize("NFKC", str(value)))
+@lru_cache(256)  # replies choose among the same few
+def _key(value: str) -> str:
+    return name_key(unicodedata.normalize("NFKC", value))
 
 
 def _choice(fields: dict[str, Any], name: str, choices: Mapping[str, Any]) -> Any:
     value = _given(fields, name)
-    if not isinstance(value, str | int) or (key := _key(value)) not in choices:
+    if not isinstance(value, str | int) or (key := _key(str(value))) not in choices:
         raise UnusableReply(f"{name} {value!r:.60} is not one of the choices")
     return choices[key]
 

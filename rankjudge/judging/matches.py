@@ -26,6 +26,7 @@ from rankjudge.judging.protocols import answer_columns
 Row = dict[str, Any]
 
 _ROWS_HELD = 1000  # before they become a table, which takes far less memory
+_SHOWN = {(0, 1): "AB", (1, 0): "BA", (0,): "A", (1,): "B"}
 _CREDITS = [name for name in MATCH_SCHEMA.names if name.startswith("correct")]
 
 
@@ -49,9 +50,13 @@ def item_columns(item: Item) -> Row:
 
 def scored_matches(judge: Answerer, judged: Judged) -> pa.Table:
     """A match for each item. With repeats, it earns the mean of their credit."""
-    rows = (row for item, judgments in judged for row in _repeats(judge, item, judgments))
-
-    scored = award_credit(pa.concat_tables(_tables(rows, MATCH_SCHEMA)))
+    settings = judge.judge
+    own: Row = {"judge": settings.label, "model": settings.public_model}
+    if isinstance(settings, Judge):
+        own["threshold"] = settings.threshold
+        own["higher"] = "worse" if settings.higher == "worse" else None
+    rows = (own | row for item, judgments in judged for row in _repeats(judge, item, judgments))
+    scored = award_credit(_table(rows, MATCH_SCHEMA))
     if judge.repeats == 1:
         return scored
     statuses = np.array(scored["status"].to_pylist()).reshape(-1, judge.repeats)
@@ -70,36 +75,35 @@ def scored_matches(judge: Answerer, judged: Judged) -> pa.Table:
 
 def judgments_table(judge: str, judged: Judged) -> pa.Table:
     rows = (
-        {"judge": judge, "pair_id": item.item_id, "repeat": one.repeat + 1}
-        | {"shown": "".join("AB"[side] for side in one.sides)}
-        | answer_columns(one)
-        | totals([one])
+        {
+            "judge": judge,
+            "pair_id": item.item_id,
+            "repeat": one.repeat + 1,
+            "shown": _SHOWN[one.sides],
+            **answer_columns(one),
+            **totals([one]),
+        }
         for item, judgments in judged
         for one in judgments
     )
-    return pa.concat_tables(_tables(rows, JUDGMENT_SCHEMA))
+    return _table(rows, JUDGMENT_SCHEMA)
 
 
-def _tables(rows: Iterable[Row], schema: pa.Schema) -> Iterator[pa.Table]:
-    yield schema.empty_table()
-    rows = iter(rows)
-    while held := list(islice(rows, _ROWS_HELD)):
-        yield pa.Table.from_pylist(held, schema=schema)
+def _table(rows: Iterator[Row], schema: pa.Schema) -> pa.Table:
+    parts = iter(lambda: list(islice(rows, _ROWS_HELD)), [])
+    batches = (pa.RecordBatch.from_struct_array(pa.array(p, pa.struct(schema))) for p in parts)
+    return pa.Table.from_batches(list(batches), schema)
 
 
 def _repeats(judge: Answerer, item: Item, judgments: list[Judgment]) -> list[Row]:
     """The match as each repeat alone would have it."""
-    diagnoses, settings = judge.form in (None, "diagnosis"), judge.judge
+    diagnoses = judge.form in (None, "diagnosis")
     if item.is_pair:
         protocol = judge.protocol_name if diagnoses else VERDICT_ONLY
     else:
         protocol = "pointwise" if diagnoses else PASS_FAIL
     shared = item_columns(item) | totals(judgments)
-    shared |= {"judge": settings.label, "model": settings.public_model, "protocol": protocol}
-    shared["prompt_hash"] = judge.prompt_hash(item)
-    if isinstance(settings, Judge):
-        shared |= {"threshold": settings.threshold}
-        shared |= {"higher": "worse" if settings.higher == "worse" else None}
+    shared["protocol"], shared["prompt_hash"] = protocol, judge.prompt_hash(item)
     size = len(judgments) // judge.repeats
     parts = [judgments[start : start + size] for start in range(0, len(judgments), size)]
     if item.is_pair:

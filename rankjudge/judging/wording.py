@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from rankjudge.core.conversations import conversation, is_plain, last_exchange, transcript
+from rankjudge.core.conversations import conversation, last_exchange, transcript
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import SIDES, Form, Item, Judgment, Label
 from rankjudge.core.taxonomy import FailureType, Taxonomy
@@ -123,7 +123,7 @@ class JudgePrompts(Wording):
 
     def _is_the_papers_task(self, item: Item) -> bool:
         planted = item.is_pair and item.label.locates_flaw and self._stated in (None, "diagnosis")
-        return planted and all(map(is_plain, item.conversations))
+        return planted and item.is_plain
 
     def _hash(self, prompt: Prompt, item: Item) -> str:
         if (key := (prompt, item.taxonomy)) not in self._hashes:

@@ -70,17 +70,19 @@ class Store:
                 self._db.execute(f"PRAGMA user_version = {VERSION}")
 
     def answer(self, key: str) -> Reply | None:
-        with explained(self.path):
-            row = self._db.execute("SELECT reply FROM answers WHERE key = ?", (key,)).fetchone()
-        return Reply(**orjson.loads(row[0])) if row else None
+        return self._reply("SELECT reply FROM answers WHERE key = ?", key)
 
     def final(self, key: str) -> Reply | None:
         """The answer, or else a reply that the token limit cut, as it would cut the next."""
         query = "SELECT reply FROM failures WHERE key = ? AND json_extract(reply, '$.cut')"
-        if reply := self.answer(key):
-            return reply
-        with explained(self.path):
+        return self.answer(key) or self._reply(query, key)
+
+    def _reply(self, query: str, key: str) -> Reply | None:
+        try:
             row = self._db.execute(query, (key,)).fetchone()
+        except sqlite3.Error:
+            with explained(self.path):  # only now, since entering it takes as long as the query
+                raise
         return Reply(**orjson.loads(row[0])) if row else None
 
     def whole_answer(self, limits: Mapping[str, int | None], wanted: int | None) -> Reply | None:
