@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test quality bench
+.PHONY: run test quality bench reference
 
 run: $(VENV)/installed
 	$(BIN)/rankjudge judge starter
@@ -14,6 +14,9 @@ quality: $(VENV)/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+reference: $(VENV)/dev-installed
+	$(BIN)/python docs/make_reference.py
 
 bench: $(VENV)/dev-installed
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -1,12 +1,19 @@
-"""The manual's examples that need no key run as they are printed, and its links lead somewhere."""
+"""The manual's examples run and print what they show, and its links lead somewhere."""
 
+import json
 import re
+import runpy
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
 
-CHECKOUT = Path(__file__).parents[1]
+from tests.support.chat_server import ChatServer
+from tests.support.hub_server import USER, HubServer
+from tests.support.manual import BLOCK, CHECKOUT, follow
+from tests.support.planting import planter
+
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 # The others stand for the reader's own files, models or hardware.
 NEEDS_MORE = re.compile(r"MODEL|OWNER|SOURCE|GRPOTrainer|local:|\b(probe|serve|publish)\b")
@@ -25,7 +32,8 @@ def on_the_starter(example):
 PYTHON = [pytest.param(code, id=page) for page, code in examples("python") if on_the_starter(code)]
 COMMANDS = {
     tuple(shlex.split(line, comments=True)[1:])
-    for _, block in examples("sh|bash")
+    for page, block in examples("sh|bash")
+    if page != "board.md"
     for line in block.replace("\\\n", " ").splitlines()
     if line.startswith("rankjudge ") and on_the_starter(line.partition("#")[0])
 }
@@ -43,9 +51,73 @@ def test_commands(cli, arguments):
     assert done.returncode == 0, done.stderr
 
 
+def model(body):
+    if body["model"] == "writer":
+        return planter(body)
+    return json.dumps(
+        {"flawed": True, "flawed_round": 1, "failure_type": "evasion", "verdict": "A", "score": 3}
+    )
+
+
+@pytest.fixture
+def stand_ins():
+    """The reader's models, and fewer pairs than the reader would pay for."""
+    with ChatServer(model, cost=0.0001) as server:
+        yield {
+            r"(generator:?|--model) openrouter:MODEL": rf"\1 {server.model('writer')}",
+            r"open(?:ai|router):(MODEL|OTHER)": server.model(r"\1"),
+            r"(/v1 --pairs|pairs:) \d+": r"\1 14",
+            "OWNER": USER,
+        }
+
+
+def write_logs(name):
+    def log(n):
+        rounds = [("user", f"Ask {n}?"), ("assistant", f"Say {n}.")] * 3
+        return {"messages": [{"role": r, "content": c} for r, c in rounds], "reward": n % 2}
+
+    Path(name).write_text("\n".join(json.dumps(log(n)) for n in range(8)))
+
+
+def test_the_readme(cli, stand_ins):
+    write_logs("logs.jsonl")
+    Path("gate.txt").write_text("PASS or FAIL? {{ conversation }}")
+    assert follow("README.md", cli, stand_ins | {"logs.json": "logs.jsonl"}) == ["judge"] * 2
+
+
+def test_building(cli, stand_ins):
+    shutil.copytree(CHECKOUT / "dataset_builder" / "starter" / "documents", "handbook")
+    write_logs("logs.jsonl")
+    assert set(follow("docs/building.md", cli, stand_ins)) == {
+        "build",
+        "discover",
+        "judge",
+        "report",
+    }
+
+
+def test_the_board(cli, stand_ins, tmp_path):
+    with HubServer(paid=False) as hub:
+        ran = follow("docs/board.md", cli, stand_ins, env=hub.env(tmp_path / "hf"))
+    assert {"rank", "compare", "bias", "audit", "release", "publish"} <= set(ran)
+
+    recipe = BLOCK.findall((CHECKOUT / "docs" / "board.md").read_text(encoding="utf-8"))[-1][1]
+    for pattern, stand_in in stand_ins.items():
+        recipe = re.sub(pattern, stand_in, recipe)
+    Path("recipe.yaml").write_text(recipe)
+    shutil.copytree(CHECKOUT / "dataset_builder" / "starter" / "documents", "handbook")
+    done = cli("recipe", "recipe.yaml")
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_reference_is_current():
+    script = runpy.run_path(CHECKOUT / "docs" / "make_reference.py")
+    assert script["PAGE"].read_text(encoding="utf-8") == script["reference"](), "make reference"
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
+    prose = re.sub(r"^```.*?^```|`[^`\n]+`", "", page.read_text(), flags=re.M | re.S)
     for target in re.findall(r"\]\((?!https?:)([^)]+)\)", prose):
         file, _, anchor = target.partition("#")
         path = page.parent / file if file else page

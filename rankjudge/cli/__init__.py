@@ -31,6 +31,7 @@ app = typer.Typer(
     help="Find out which LLM judge to trust.",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode="markdown",
     pretty_exceptions_enable=False,  # its tracebacks can show local variables, keys among them
 )
 app.command()(build.build)

@@ -20,7 +20,17 @@ def audit(
     column: options.Columns = None,
     as_json: output.JsonFlag = False,
 ) -> None:
-    """List the pairs most likely to be mislabelled, with the answer that strong judges prefer."""
+    """List the pairs most likely to be mislabelled, with the answer that strong judges prefer.
+
+    It uses the judges' diagnoses, or else their verdicts, or else `correct` alone, and names this
+    `basis`. `score` estimates the chance of a wrong label. `planted_*` is the label and
+    `preferred_*` the strong judges' answer, each with its share of the weighted vote. It warns of
+    fewer than five judges a pair, or no strong one.
+
+    In the sheet, set `label` to `clean`, `ambiguous` or `noise`. A sheet never replaces a file, and
+    text that would run as a formula gets a leading apostrophe, which is dropped on reading. Without
+    `--labels`, commands read a run's `audit.csv` or a release's `audit_label`.
+    """
     from rankjudge.analysis import open_study
     from rankjudge.analysis.audit import audit, listing
     from rankjudge.readers.files import write_file

@@ -41,7 +41,19 @@ def bias(
     dry_run: options.DryRun = False,
     as_json: output.JsonFlag = False,
 ) -> None:
-    """Measure a judge's position bias, verbosity bias and self-enhancement."""
+    """Measure a judge's position bias, verbosity bias and self-enhancement.
+
+    The judge may be a model, a reward model, a baseline, a jury or, on items, a function. Each
+    match or padded answer takes two calls, whose replies are shared with `judge` and `mtbench
+    judge`; no matches are written. Without `--limit`, an MT-Bench folder plays every two models on
+    every turn. A probe that the source cannot support says why, and singles allow only verbosity.
+
+    The default padding repeats each item's first line behind a stock phrase. That is free but easy
+    to see through; use one `--rewriter` for all the judges that you compare.
+
+    On an MT-Bench folder the other voters are its `votes/` and `model_judgment/`. If any are human,
+    only they count; otherwise all outside the judge's family do, apart from baselines and juries.
+    """
     from rankjudge.analysis.bias import measure_bias
 
     result = measure_bias(

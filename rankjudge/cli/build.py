@@ -94,7 +94,38 @@ def build(
     dry_run: options.DryRun = False,
     as_json: output.JsonFlag = False,
 ) -> None:
-    """Turn documents or real logs into conversations with one planted, verified flaw."""
+    """Turn documents or real logs into conversations with one planted, verified flaw.
+
+    Documents are text, Markdown, reStructuredText, PDF, DOCX or HTML files (200 MB each; a scan
+    needs OCR first), or the rows of a table or Hub dataset (2 GB). One may hold 50 million
+    characters. A row's text is in `text`, `content`, `document`, `body` or `context`; rows that
+    share a `document_id`, `doc_id` or `id` are passages of one document. Other ids are paths inside
+    the given folder, so moving it changes nothing. A local path wins over a Hub id or a corpus.
+    Passages have up to 12,000 words (1,500 with the paper's planting), and 8 bytes count as at
+    least one word.
+
+    Documents go to the models' services, so a folder's hidden files, lock files, runs, releases,
+    dependency folders, linked folders and links that lead outside are never read. Empty documents
+    and duplicates are skipped, and an unreadable file stops the command.
+
+    A domain is the first of `--domain`, the row's `domain`, the corpus, the first sub-folder, the
+    folder's name if several are given, and `general`. Domains get equal shares of the pairs, but
+    one with little text gets only its proportion.
+
+    `ml`, `med` and `fin` are the paper's corpora, which are never split: RPC-Bench (abstracts with
+    ten questions), `qiaojin/PubMedQA` and `jlohding/sp500-edgar-10k` (the starts of items 1, 1A and
+    7). Their downloads have been tested against a stand-in only.
+
+    Building again in the same folder makes only what is missing:
+
+    - A larger `--pairs` adds pairs, also on added documents; a smaller one removes the later pairs.
+    - An edited or removed document has its pairs made anew. With the paper's planting, adding or
+      removing one remakes most of its domain.
+    - Another verifier, or more repairs, redoes the checks that change. Another seed, generator,
+      taxonomy or `--pairs-per-base` may remake every pair.
+    - Pairs that leave take their matches along, and the earlier tables stay under `replaced/`.
+      `--dry-run` says how many may leave, and a stopped build removes none.
+    """
     from rankjudge.generation import run
 
     stock: dict[str, list[str]] = {}

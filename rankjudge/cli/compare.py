@@ -44,7 +44,17 @@ def compare(
     column: options.Columns = None,
     as_json: output.JsonFlag = False,
 ) -> None:
-    """Test whether a new version of a judge is worse. Exits 3 if the gate fails."""
+    """Test whether a new version of a judge is worse. Exits 3 if the gate fails.
+
+    The test is paired, on the labelled items that both judges were asked; one whose text or label
+    differs between the runs is left out. With two sources, a lone judge in each needs no name.
+    Judges that pass or fail conversations are compared by balanced accuracy, and others by the
+    strictest criterion that both answer. A pointwise judge that diagnoses pairs must keep both.
+
+    `--require` bounds the new judge's figure, not its interval: `miss_rate`, `false_alarm_rate`,
+    `accuracy`, `invalid_rate`, `coverage` or `cost_per_match_usd`, among others. The outcome `same`
+    means that no item differs, or that the interval lies within the margin on both sides.
+    """
     from rankjudge.leaderboard import gate
     from rankjudge.leaderboard.gate_result import HEADER
     from rankjudge.readers.files import write_file

@@ -33,7 +33,17 @@ def discover(
     dry_run: options.DryRun = False,
     as_json: output.JsonFlag = False,
 ) -> None:
-    """Measure a taxonomy's coverage of real dialogues, and propose the failure types it lacks."""
+    """Measure a taxonomy's coverage of real dialogues, and propose the failure types it lacks.
+
+    One call lists each dialogue's failures: of a known type, generic (a wrong fact, a slip in
+    arithmetic), or new. A quotation that is not in the named round is discarded. New failures are
+    then merged into types. Coverage is the share of those not generic that the taxonomy has.
+
+    A repeated dialogue counts once, and one that is the start of another is skipped.
+    `findings.jsonl` lists every failure. `taxonomy.yaml` has the proposals with their evidence, and
+    is never overwritten: another result goes to `taxonomy-2.yaml`. `build --logs` with the same
+    model, taxonomy and folder reuses these calls.
+    """
     from rankjudge.generation.discovery import run
 
     result = run.discover(

@@ -63,7 +63,22 @@ def judge(
     mistakes: options.Mistakes = False,
     as_json: output.JsonFlag = False,
 ) -> None:
-    """Run judges over pairs or single conversations, and print their leaderboard."""
+    """Run judges over pairs or single conversations, and print their leaderboard.
+
+    It exits 1 while a call has failed or is awaited, and a rerun asks only for what is missing.
+    `--limit` takes items from each domain and type in turn, twins together, and a larger limit
+    keeps those of a smaller one. Baselines alone leave no new folder, and a second source called
+    NAME goes to `runs/NAME-2`.
+
+    A run follows its sources. An item that is deleted or edited loses its matches, as does a judge
+    whose settings, weights or `version` change; to compare two settings, give each a `name`.
+    `--limit` and `--part` remove nothing, and replies stay in the store. A file that has moved
+    counts as an earlier source if it holds more than half of that source's items.
+
+    Your own prompt or function stops, with exit status 2, if most of its first ten replies cannot
+    be read. Mend its settings, and the stored replies are read again. `batch:` and `local:` models,
+    and functions that compare two conversations, are never stopped.
+    """
     from rankjudge.cli.board import print_board
     from rankjudge.cli.error_rates import mistakes_in, print_mistakes
     from rankjudge.judging import run

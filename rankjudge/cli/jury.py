@@ -18,7 +18,16 @@ def jury(
     column: options.Columns = None,
     as_json: output.JsonFlag = False,
 ) -> None:
-    """Find the best jury in recorded matches, and score it on pairs that did not choose it."""
+    """Find the best jury in recorded matches, and score it on pairs that did not choose it.
+
+    It calls no model. It chooses on half of the documents and scores on the other half, beside the
+    best single judge. Every jury of up to three of the 72 best judges is tried, and larger ones
+    grow from the best five of each size. List the members in the order printed.
+
+    A judge is left out if it was scored on under 90% of the pairs, or if its cost is unknown under
+    a cost limit. Baselines and local models count as free. Where no costs are recorded, only the
+    size limit holds.
+    """
     from rankjudge.judging.jury_search import best_jury
 
     result = best_jury(

@@ -75,7 +75,16 @@ def answer(
     dry_run: options.DryRun = False,
     as_json: output.JsonFlag = False,
 ) -> None:
-    """Put the questions to a model."""
+    """Put the questions to a model.
+
+    The temperature is a question's `required_temperature`; else 0 for math, reasoning, coding and
+    extraction, 0.1 for stem and humanities, and 0.7 for the rest. An answer that reaches the token
+    limit is kept as cut, and a failed call writes no row. Of several choices, the first is judged.
+    A `batch:` model needs a round of requests for each turn.
+
+    A model whose stored answers had no system message goes on without one. Stored answers are
+    reused if a server gets new weights under the old name, so give those a new `--model-id`.
+    """
     from rankjudge import mtbench
 
     if bool(model) == bool(model_path):
@@ -117,7 +126,27 @@ def judge(
     dry_run: options.DryRun = False,
     as_json: output.JsonFlag = False,
 ) -> None:
-    """Grade the models' answers, or compare them in pairs."""
+    """Grade the models' answers, or compare them in pairs.
+
+    A later turn is judged with the whole conversation up to it, at temperature 0. The verdict is
+    the last marker that the judge neither thinks nor quotes. A judge that gives none is asked once
+    more; if that fails, or its reply is cut, the row has `score` -1 or the winner `error`. A higher
+    limit asks again only for the cut ones.
+
+    The pairwise modes also take a baseline or a reward model. A jury gives its median grade, or its
+    commonest verdict; a split vote is a tie.
+
+    References come from `reference_answer/` (the judge's own file, else `gpt-4.jsonl`, else the
+    only one), and then from a question's `reference`. With `self`, the judge first answers alone.
+    That and the question's field pass over writing, roleplay, extraction, stem and humanities.
+
+    A `judge_prompts.jsonl` in the folder or its parent is used, unless `--few-shot` or
+    `--chain-of-thought` is given. Rows have `name`, `system_prompt` and `prompt_template`. The
+    names are `single-v1` and `pair-v2`, or with a reference `single-math-v1` and `pair-math-v1`,
+    each with `-multi-turn` after turn 1. The variables are `{question}` and `{answer}`, or
+    `{answer_a}` and `{answer_b}`, with `_1` and `_2` after turn 1, and `{ref_answer_1}` and
+    `{ref_answer_2}`. From turn 3, `_2` is the judged turn and those between join the `_1` answers.
+    """
     from rankjudge import mtbench
 
     given = judge_model and options.model_argument(judge_model)
@@ -144,7 +173,20 @@ def results(
     column: options.Columns = None,
     as_json: output.JsonFlag = False,
 ) -> None:
-    """Print mean scores, or win rates and Elo, by turn and category."""
+    """Print mean scores, or win rates and Elo, by turn and category.
+
+    Each judge and match counts once: the last usable judgment of the questions and answers that are
+    in the folder now. FastChat's rows record no wording, so a reworded question does not show in
+    them. `--model-list` chooses rows and changes no figure.
+
+    Elo averages 1500, with a tie as half a win. `ci95` is the half-width of a sandwich interval,
+    clustered by question. Where one side won every battle across a gap (`unbeaten`, `winless`,
+    `unbounded`), those who met share one added draw. `disconnected` groups cannot be compared.
+
+    `--length-control` adds (a - b) / (a + b) of the answers' lengths to the fit, with a weak prior;
+    `length_elo` is the gain from being twice as long. Lengths are the columns `length_a` and
+    `length_b`, or else the characters of the folder's answers.
+    """
     from rankjudge import mtbench
     from rankjudge.cli.mtbench_tables import print_results
 
@@ -170,7 +212,16 @@ def agreement(
     column: options.Columns = None,
     as_json: output.JsonFlag = False,
 ) -> None:
-    """Print how often judges and humans choose the same winner."""
+    """Print how often judges and humans choose the same winner.
+
+    Files hold votes (`question_id`, `model_a`, `model_b`, `winner`, `judge`, `turn`) or judgments.
+    Grades vote for the higher score, and a judgment without a verdict agrees with nobody. "Without
+    ties" drops a comparison in which either voter tied.
+
+    Humans are one kind of voter, as are `author_*` and `arena_user_*`; every other voter is its
+    own, up to 200. Kappa is Cohen's, over both orders of the two models. The last table bands pairs
+    of models by their win-rate gap in the second kind's votes.
+    """
     from rankjudge import mtbench
     from rankjudge.cli.mtbench_tables import print_agreement
 

@@ -39,7 +39,21 @@ def probe(
     ] = False,
     as_json: output.JsonFlag = False,
 ) -> None:
-    """Test the hardest pairs for label noise, by training a LoRA judge on each band of Elo."""
+    """Test the hardest pairs for label noise, by training a LoRA judge on each band of Elo.
+
+    Only pairs labelled with a verdict, round and type are used, and those over the recipe's
+    `max_length` are left out, never cut. Pairs that curation or the audit rejected stay in the
+    bands, as they are the ones in question. A seeded hash orders pairs of equal Elo. All bands
+    shrink to the smallest, which needs three pairs.
+
+    The evaluation set is the pairs that a person audited as clean, or a seeded share of their
+    documents if those hold over half of all pairs. With fewer than five, it is a hold-out of whole
+    documents, stratified by type, without audited noise. Pairs that share a document, twin or base
+    stay on one side.
+
+    A rerun keeps finished adapters and resumes the rest from a checkpoint. `--seeds` and
+    `--corrupt` can be added later; any other change needs another folder.
+    """
     from rankjudge.probe import run
 
     result = run.probe(

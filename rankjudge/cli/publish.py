@@ -27,7 +27,20 @@ def dataset(
     public: Public = False,
     as_json: output.JsonFlag = False,
 ) -> None:
-    """Publish a release as one commit with the tag vX.Y.Z. It contains your documents."""
+    """Publish a release as one commit with the tag vX.Y.Z. It contains your documents.
+
+    It needs a write token, from `hf auth login` or `HF_TOKEN`. It uploads only the manifest's
+    files, after checking them, and removes those of the previous release that this one lacks. Your
+    own files stay, and so do earlier versions under their tags: it says when those hold text that
+    you have withdrawn.
+
+    A new repository is private without `--public`, and a public one is refused. A private one stays
+    private, since its history would be exposed too. Another dataset's repository is refused, as is
+    a version that exists with other content. After an interruption, run it again.
+
+    Offline, `load_dataset(revision=TAG)` gives whichever version was cached last. To be sure, pass
+    it the folder from `huggingface_hub.snapshot_download`.
+    """
     from rankjudge.release.publish import publish_dataset
 
     print_published(publish_dataset(release, repo, public=public), as_json)

@@ -18,7 +18,17 @@ def recipe(
     dry_run: options.DryRun = False,
     as_json: output.JsonFlag = False,
 ) -> None:
-    """Build, judge and release with one command. Run it again to go on."""
+    """Build, judge and release with one command. Run it again to go on.
+
+    The sections are the keyword arguments of `build`, `judge` and `make_release`, checked before
+    the first call, with paths from the recipe's folder. One may be left out; without `build`,
+    `judge` needs `pairs` and `out`. `build` may be a list, each with its own `out`; in a build from
+    logs, `take: paired` goes on with its pairs in place of its singles.
+
+    `accept_shortfall: true` goes on with fewer pairs than asked for, and `accept_unscored: true`
+    releases although calls to judges failed. `--max-cost` covers all stages together, and
+    `--dry-run` estimates the first unfinished one.
+    """
     from rankjudge.release.recipe import run_recipe
 
     result = run_recipe(file, dry_run=dry_run, max_cost=max_cost, batch=batch, wait=wait)

@@ -41,7 +41,22 @@ def release(
     ] = False,
     as_json: output.JsonFlag = False,
 ) -> None:
-    """Turn runs into a versioned dataset folder with a manifest and a card."""
+    """Turn runs into a versioned dataset folder with a manifest and a card.
+
+    With the same library versions, the same sources in any order give the same bytes. An earlier
+    release among them passes its card text on. Sources that disagree about an item, a failure type
+    or a judge's set-up are refused. Items of the `agent` taxonomy keep it; other sources' types are
+    merged. Judges that do not answer `--criterion` stand beside the board.
+
+    A pair that the audit rejected has `kept` false, and neither it nor its twin is in `preference`
+    or `singles`. The audit's notes are not released. Its column `audit_model` names the model that
+    gave a label, and `audit_sample` says why the pair was reread. If some say `random`, the card
+    estimates the share of wrong labels: the errors found, plus the random pairs' rate over those
+    that nobody reread.
+
+    Names lose their URLs and paths: `server:ID@URL` becomes `server:ID` (or `server:ID #2`), and
+    `local:/home/me/probe` becomes `local:probe`.
+    """
     from rankjudge.release.make import make_release
 
     result = make_release(

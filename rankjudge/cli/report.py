@@ -20,7 +20,11 @@ def report(
     column: options.Columns = None,
     as_json: output.JsonFlag = False,
 ) -> None:
-    """Write the leaderboard and every chart into one HTML file that opens offline."""
+    """Write the leaderboard and every chart into one HTML file that opens offline.
+
+    The file has about 5 MB and fetches nothing. An analysis that the sources cannot support is
+    listed at its end with the reason, and under `absent` in `--json`.
+    """
     from rankjudge.analysis import open_study
     from rankjudge.analysis.report import write_report
 

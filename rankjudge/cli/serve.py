@@ -20,7 +20,7 @@ def serve(
         str, typer.Option(help="The address to listen on. Off loopback, labelling is off.")
     ] = "127.0.0.1",
     port: Annotated[
-        int | None, typer.Option(min=1, max=65535, show_default="the first free one from 7860")
+        int | None, typer.Option(min=1, max=65535, help="Default: the first free one from 7860.")
     ] = None,
     labels: options.Labels = None,
     title: Title = None,

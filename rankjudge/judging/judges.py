@@ -69,9 +69,9 @@ class Judge(Reading, Model):
     context_chars: int | None = Field(None, ge=1)  # it sees only so much of the document's start
     limit: int | None = Field(None, ge=1)  # it judges a fixed sample of so many items
     analysis: bool = True  # whether it reasons in writing before its answer
-    both_orders: bool = False
-    repeats: int | None = Field(None, ge=1, le=100)
-    prompt: Path | None = None
+    both_orders: bool = False  # each pair is also judged with its conversations exchanged
+    repeats: int | None = Field(None, ge=1, le=100)  # how often each question is asked
+    prompt: Path | None = None  # your own template
     function: Callable[..., Any] | None = Field(None, exclude=True)
     version: str | None = None  # a function's stored replies are reused only under one version
     family: str | tuple[str, ...] | None = None  # words such as `claude`, or models' names

@@ -29,6 +29,8 @@ from rankjudge.readers.sources import open_items
 
 @dataclass(frozen=True)
 class JudgeResult(StageResult):
+    """It stands for its matches wherever those are taken, as by `rate` and `compare`."""
+
     matches: pa.Table  # of this call's judges
     judgments: pa.Table  # each answer that went into them
     ratings: Ratings | None  # None when nothing was answered

@@ -39,6 +39,10 @@ def rate(
     as ambiguous or noise leave before that cut; `labels` replaces the sources' own audit labels.
     The default `criterion` is the strictest that all the judges answer. `columns` maps our
     names for columns to the table's own. `part` picks a fixed half of the documents.
+
+    Time and memory grow with the matches, and the intervals invert a judges by judges matrix;
+    `credit` and the analyses hold all pairs by judges. While a fit runs, BLAS is limited to one
+    thread, because its threads stall when a core is busy.
     """
     if method not in get_args(Method):
         raise InputError(f"method must be one of {', '.join(get_args(Method))}, not {method!r}.")

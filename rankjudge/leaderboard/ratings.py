@@ -34,7 +34,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ratings:
-    """Judges' Elo with intervals, and the settings that gave it. `ratings[name]` is one row."""
+    """Judges' Elo with intervals, and the settings that gave it. `ratings[name]` is one row.
+
+    `to_dict` has the settings; `judges`, each a `Standing`; `neighbours`, each a `Comparison` with
+    the judge below; `pairs`, hardest first, with `elo`, `kept` and the `reason` if not; the counts
+    of `curation`; `domains`; `eip`; and `notes`.
+    """
 
     method: Method
     trim: float

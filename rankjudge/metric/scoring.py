@@ -70,6 +70,8 @@ def score(
         predictions: for each reference, whatever a function judge may return: a raw reply, a chat
             completion, a diagnosis dict, a verdict, a bool or a score. None is invalid, and an
             exception is a failed call. For several judges, a dict from each name to such a list.
+            Or a table with `reply`, or with `verdict`, `flawed_round`, `failure_type`, `passed` or
+            `score`. Labels are never read as answers, so beside a `reply` nothing else is read.
         references: items, or dicts with `verdict` or `passed` and optionally `flawed_round`,
             `failure_type`, `pair_id`, `n_rounds`, `domain` and `document_id`; or a SOURCE.
         panel: a release, run or Hub id whose judges give the Elo scale, such as "starter".
@@ -80,11 +82,12 @@ def score(
     Returns:
         `accuracy` under the strictest `criterion` that applies, and `joint_accuracy`,
         `verdict_accuracy`, `round_accuracy` and `type_accuracy`, each with its `_interval`;
-        `invalid_rate`, `truncated_rate`, `failed`, `cautious_accuracy`, `scored`,
-         `by_domain` and `by_type`. On singles
-        also `miss_rate`, `false_alarm_rate`, `balanced_accuracy` and `auc`. With a panel also
-        `elo`, `elo_ci95`, `rank`, `notes` and the leaderboard, `judges`. For several judges the
-        figures are under `by_judge`, and `judges` is always there.
+        `invalid_rate`, `truncated_rate`, `failed`, `cautious_accuracy`, `scored`, `by_domain` and
+        `by_type`. `joint_accuracy` is None for a judge that names no round or type where the labels
+        do. On singles also `miss_rate`, `false_alarm_rate`, `balanced_accuracy`, `auc` and
+        `threshold`. With a panel, which must have each reference's `pair_id`, also `elo`,
+        `elo_ci95`, `elo_reason`, `rank`, `notes` and the leaderboard, `judges`. For several judges
+        the figures are under `by_judge`, and `judges` is always there.
     """
     how = checked_reading(reading)
     return score_batch(read_batch(predictions, references, columns), how, panel, prompt, taxonomy)

@@ -27,7 +27,12 @@ _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
 class Model(BaseModel):
-    """A MODEL string, such as `openai:ID`, and how to call it."""
+    """A MODEL string, such as `openai:ID`, and how to call it.
+
+    `local:` is greedy by default, seeds its sampling by the request, and ignores the checkpoint's
+    own sampling settings. Its `max_tokens` is 2,048, or 6,144 with `reasoning`, of which thinking
+    may take three quarters; that default shrinks to fit the context, down to 256.
+    """
 
     model_config = ConfigDict(
         frozen=True,
@@ -39,18 +44,20 @@ class Model(BaseModel):
     )
 
     model: str
-    name: str | None = None
+    name: str | None = None  # in tables
     temperature: float | None = Field(None, ge=0)  # None: the service's default
+    # Reasoning included. None: the service's; 16,384 for anthropic: and 4,096 for ollama:.
     max_tokens: int | None = Field(None, ge=1, lt=2**31)
-    # On or off, a budget in tokens, or an effort such as "low".
+    # On or off, or an effort: none, minimal, low, medium, high, xhigh or max. For anthropic:,
+    # gemini: and openrouter: also a budget in tokens.
     reasoning: bool | int | str | None = None
     input_price: float | None = Field(None, ge=0)  # USD per million tokens
     output_price: float | None = Field(None, ge=0)
-    concurrency: int | None = Field(None, ge=1)
+    concurrency: int | None = Field(None, ge=1)  # None: 16; 4 for ollama: and 1 for a function
     timeout: float = Field(600, gt=0)  # seconds for one try of one call
-    api_key_env: str | None = None
+    api_key_env: str | None = None  # the variable that holds its key
     extra_body: dict[str, Any] | None = None  # further fields of the request
-    # For a gateway. They may hold secrets, so they reach no file or message.
+    # For a gateway. `${NAME}` is read from the environment. They reach no file or message.
     headers: dict[str, str] | None = Field(None, exclude=True, repr=False)
     dtype: Literal["float32", "float16", "bfloat16"] | None = None  # of weights in this process
 

@@ -212,3 +212,9 @@ def test_every_tool_call_of_real_logs_reaches_the_judge(public_data, cli):
     assert len(shown) == 100
     for mark in ("\nTool call ", "\nTool result "):
         assert sum(prompt.count(mark) for prompt in shown) == 572
+
+
+def test_a_function_that_names_one_conversation_gets_the_sides_of_a_pair_in_turn():
+    result = rankjudge.judge(PAIRS, lambda transcript: "FLAW" not in transcript)
+    assert set(column(result, "correct_verdict")) == {1}
+    assert column(result, "passed_a") == [pair.label.verdict == "A" for pair in PAIRS]

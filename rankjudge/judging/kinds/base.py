@@ -79,12 +79,16 @@ class OneJudge(Answerer):
         self.judge, self.wording, self.repeats = judge, wording, judge.repeats or 1
         self.form = self.form or judge.answers
         about_scores = judge.threshold is not None or judge.scale or judge.higher
-        alone = self.form in ("pass_fail", "score") or about_scores or not wording.compares
+        alone = self.form in ("pass_fail", "score") or about_scores or not self._compares()
         self.protocol_name = (
             "pointwise" if alone and judge.protocol == "pairwise" else judge.protocol
         )
         protocol = resolve_name(PROTOCOLS[self.protocol_name])
         self.protocol = protocol(judge.both_orders, judge.higher == "worse")
+
+    def _compares(self) -> bool:
+        """Whether it can be shown two conversations at once."""
+        return self.wording.compares
 
     def check(self, item: Item) -> None:
         if self.form == "verdict" and not self.questions(item)[0].is_comparison:

@@ -29,6 +29,11 @@ class Function(PromptedModel):
         # Nothing tells us that a function is still the same, unless its owner does.
         self._version = judge.version or f"{wording.run_id} {id(judge.function)}"
 
+    def _compares(self) -> bool:
+        assert self.judge.function
+        names = set(_required(self.judge.function))
+        return super()._compares() and names.isdisjoint(_ONE_CONVERSATION)
+
     def is_unproven(self, item: Item) -> bool:
         return not self.questions(item)[0].is_comparison
 
@@ -69,8 +74,6 @@ class _Call:
         try:
             if (names := _required(self.function)) and argument.keys() >= set(names):
                 returned = await asyncio.to_thread(self.function, **{n: argument[n] for n in names})
-            elif absent := [n for n in names if n in _ONE_CONVERSATION and n not in argument]:
-                raise KeyError(absent[0])
             else:
                 returned = await asyncio.to_thread(self.function, argument)
             return as_reply(await returned if inspect.isawaitable(returned) else returned)
