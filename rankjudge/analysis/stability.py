@@ -10,7 +10,7 @@ from rankjudge.core.records import CREDIT_COLUMNS
 from rankjudge.rating.arrays import Flags, Floats, Indices
 from rankjudge.rating.connectivity import informative
 from rankjudge.rating.eip import eip
-from rankjudge.rating.fit import Fit, fit
+from rankjudge.rating.fit import judge_order
 from rankjudge.readers.audit_labels import EXCLUDED
 
 SHARES = (0.1, 0.2, 0.5, 0.8)
@@ -43,7 +43,7 @@ def subsample_stability(study: Study, draws: int = 20, seed: int = 0) -> pa.Tabl
             continue
         samples = [_drawn(sizes, share, random)[group] for _ in range(draws)]
         size = round(np.mean([sample.sum() for sample in samples]))
-        refits = (_first_group(fit(credit[sample], study.method)) for sample in samples)
+        refits = (judge_order(credit[sample], study.method, full) for sample in samples)
         found = [c for scores in refits if (c := _correlation(full, scores))]
         for statistic in ("spearman", "kendall") if found else ():
             values = [correlation[statistic] for correlation in found]
@@ -74,7 +74,7 @@ def _variants(study: Study) -> Iterator[tuple[str, Floats, Floats]]:
     ours, credit, kept = _scores(study), study.cautious_credit, _rated(study)
 
     def refit(pairs: Flags) -> Floats:
-        return _first_group(fit(credit[pairs], study.method))
+        return judge_order(credit[pairs], study.method, ours)
 
     table = study.results.table
     for criterion, column in CREDIT_COLUMNS.items():
@@ -117,11 +117,8 @@ def _by_protocol(study: Study, elo: Floats) -> tuple[Floats, Floats]:
 
 
 def _scores(study: Study) -> Floats:
-    return _first_group(study.here.cautious_fit)
-
-
-def _first_group(rated: Fit) -> Floats:
     """Elo in the first group only, as other groups are on other scales."""
+    rated = study.here.cautious_fit
     first = np.isin(np.arange(len(rated.elo)), rated.groups[:1])
     return np.where(first, rated.elo, np.nan)
 

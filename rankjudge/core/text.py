@@ -32,7 +32,7 @@ def is_encodable(text: str) -> bool:
 
 def plain_name(name: str) -> str:
     """Without what cannot be seen: spaces around it, no-break spaces, other forms of an accent."""
-    return normalize("NFC", name).replace("\u00a0", " ").strip()
+    return (name if name.isascii() else normalize("NFC", name).replace("\u00a0", " ")).strip()
 
 
 def name_key(name: object) -> str:

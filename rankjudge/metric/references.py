@@ -1,6 +1,7 @@
 """References, in the forms that callers have them, as labels under a match's column names."""
 
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import Any
 
 import pyarrow as pa
@@ -141,5 +142,5 @@ def on_panel(labels: pa.Table, panel: Source) -> pa.Table:
 
 
 def item_labels(items: list[Item]) -> Columns:
-    rows = [item.row() | {"document_id": item.cluster} for item in items]
-    return {name: [row.get(name) for row in rows] for name in REFERENCE_COLUMNS}
+    fields = {"pair_id": "item_id", "document_id": "cluster"} | {n: f"label.{n}" for n in _LABELS}
+    return {n: list(map(attrgetter(fields.get(n, n)), items)) for n in REFERENCE_COLUMNS}

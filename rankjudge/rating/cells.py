@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -25,7 +26,7 @@ class Cells:
     cell: Indices
     share: Floats
 
-    @property
+    @cached_property
     def seen(self) -> Floats:
         """Cells by judges: 1 where the judge was scored."""
         return self.judge_sets[self.judge_set].astype(float)
@@ -76,8 +77,10 @@ def _cells(block: Block, pair: Indices, total: Floats, share: Floats) -> Cells:
     if not seen.all():
         judge_set, example = distinct_rows(np.packbits(seen, axis=1))
         sets = seen[example]
-    # Complex numbers sort by their real part first.
-    keys, cell = np.unique(judge_set[pair] + 1j * total, return_inverse=True)
+    totals = np.unique(total)
+    keys, cell = np.arange(len(totals)), totals.searchsorted(total)
+    if len(sets) > 1:
+        keys, cell = np.unique(judge_set[pair] * len(totals) + cell, return_inverse=True)
+    cell_set, which = np.divmod(keys, len(totals))
     weight = np.bincount(cell, share).astype(float)
-    cell_set = keys.real.astype(np.intp)
-    return Cells(block, block.judges, sets, cell_set, keys.imag, weight, pair, cell, share)
+    return Cells(block, block.judges, sets, cell_set, totals[which], weight, pair, cell, share)

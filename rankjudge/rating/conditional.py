@@ -14,9 +14,11 @@ from numpy.typing import NDArray
 
 from rankjudge.rating.arrays import Floats, Indices, sigmoid
 from rankjudge.rating.cells import Cells
-from rankjudge.rating.sheet import for_rows, products, times
+from rankjudge.rating.sheet import products, times
 
 Complexes = NDArray[np.inexact]
+
+_MOST_APART = 1000  # cells times judges; with more, cells gain by sharing their factors
 
 
 def conditional_moments(strength: Floats, cells: Cells) -> tuple[float, Floats, Floats]:
@@ -27,14 +29,13 @@ def conditional_moments(strength: Floats, cells: Cells) -> tuple[float, Floats, 
     equals = np.flatnonzero((level.sum(axis=2) > 1).any(axis=0))
     log_polynomial, right, with_equal = _chances(strength, cells, equals)
 
-    weight, sets = cells.weight[:, None], cells.judge_sets.astype(float)
+    weight = cells.weight[:, None]
 
     def with_each_judge(of_cells: Floats) -> Floats:
         """The sum of each column over the pairs on which each judge was scored."""
-        if len(sets) < len(of_cells):
-            starts = np.searchsorted(cells.judge_set, np.arange(len(sets)))
-            of_cells = np.add.reduceat(of_cells, starts)
-        return products(of_cells, sets, cells.judges)
+        if len(cells.judge_sets) == 1:
+            return products(of_cells.sum(axis=0, keepdims=True), cells.seen[:1], cells.judges)
+        return products(of_cells, cells.seen, cells.judges)
 
     # P(j and k right) = (θk·P(j) - θj·P(k)) / (θk - θj), and `with_equal` is its limit at θj = θk.
     half = with_each_judge(right * weight) / -np.expm1(np.where(level, 1, gap))
@@ -58,13 +59,22 @@ def _chances(strength: Floats, cells: Cells, equals: Indices) -> tuple[Floats, .
     difficulties = np.arange(strength.min() - margin, strength.max() + margin + spacing, spacing)
     log_bounds = times(sets, np.logaddexp(0, strength[:, :, None] - difficulties))[cells.judge_set]
     log_bounds += cells.total[:, None] * difficulties
-    rungs = log_bounds.argmin(axis=1)
+    rungs, log_polynomial = log_bounds.argmin(axis=1), log_bounds.min(axis=1)
 
-    log_polynomial = np.empty(len(count))
+    if len(cells.judges) > 1 or cells.seen.size <= _MOST_APART:  # each cell by itself
+        chance = (cells.seen * sigmoid(strength - difficulties[rungs, None]))[:, :, None]
+        turned = chance * circle
+        factors = turned + (1 - chance)
+        terms = factors.prod(axis=1) * turns[count]
+        coefficient = terms.real.sum(axis=1)
+        weights, if_right = (terms / coefficient[:, None])[:, :, None], turned / factors
+        right, both = ((x @ weights)[..., 0].real for x in (if_right, if_right[:, equals] ** 2))
+        return log_polynomial + np.log(coefficient), right, both
+
     right, with_equal = np.empty((len(count), sets.shape[1])), np.empty((len(count), len(equals)))
     for rung in np.bincount(rungs).nonzero()[0]:
         (here,) = (rungs == rung).nonzero()
-        chance = sigmoid(for_rows(strength, here) - difficulties[rung])[:, :, None]
+        chance = sigmoid(strength - difficulties[rung])[:, :, None]
         turned = chance * circle
         factors = turned + (1 - chance)
         # Viewing a complex number as two reals keeps the products real.
@@ -78,16 +88,15 @@ def _chances(strength: Floats, cells: Cells, equals: Indices) -> tuple[Floats, .
         values = np.exp(times(sets[its_set[first]], log_factors).view(complex))
         terms = (values[first.cumsum() - 1] * turns[count[here]]).view(float)
         coefficient = terms[:, ::2].sum(axis=1)
-        log_polynomial[here] = log_bounds[here, rung] + np.log(coefficient)
+        log_polynomial[here] += np.log(coefficient)
         terms /= coefficient[:, None]
 
         if_right = (turned / factors).conj()
         right[here] = times(terms, if_right.view(float).mT)
         if len(equals):
             with_equal[here] = times(terms, (if_right.take(equals, axis=1) ** 2).view(float).mT)
-    seen = cells.judge_sets[cells.judge_set]
-    right *= seen
-    return log_polynomial, right, with_equal * seen[:, equals]
+    right *= cells.seen
+    return log_polynomial, right, with_equal * cells.seen[:, equals]
 
 
 @lru_cache(maxsize=32)

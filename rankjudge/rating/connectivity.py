@@ -9,12 +9,17 @@ _MOST_JUDGES_TO_SQUARE = 400  # below this, importing SciPy's graph search costs
 
 
 def several_judges(credit: Floats) -> Flags:
-    return np.asarray((~np.isnan(credit)).sum(axis=1) > 1)
+    return _count(~np.isnan(credit)) > 1
 
 
 def informative(credit: Floats) -> Flags:
     """The pairs with two or more judges, who were neither all right nor all wrong."""
-    return np.asarray(several_judges(credit) & (credit > 0).any(axis=1) & (credit < 1).any(axis=1))
+    return several_judges(credit) & (_count(credit > 0) > 0) & (_count(credit < 1) > 0)
+
+
+def _count(flags: Flags) -> Floats:
+    """In each row. On short rows this takes a third of the time of `sum`."""
+    return np.asarray(np.einsum("ij->i", flags.astype(np.float32)))
 
 
 def beats(credit: Sheet) -> Flags:

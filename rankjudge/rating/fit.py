@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
 import numpy as np
@@ -124,6 +125,17 @@ def first_fit(credit: Sheet, method: Method) -> tuple[Floats, list[tuple[Indices
         pairs, difficulty = pair_difficulty(strength[members], results)
         groups.append((pairs, merge_ties(ELO_PER_LOGIT * difficulty)))
     return strength, groups
+
+
+@one_thread()
+def judge_order(credit: Floats, method: Method, near: Floats) -> Floats:
+    """Scores in the order of `fit`'s Elo in its first group, and NaN outside. `near` is a guess."""
+    scores = np.full(len(near), np.nan)
+    for members, results, wins in islice(_split(Sheet.of(credit)), 1):
+        start = None if np.isnan(near[members]).any() else near[members] / ELO_PER_LOGIT
+        likelihood = Likelihood(results, method, ~mutually_reachable(wins))
+        scores[members] = merge_ties(ELO_PER_LOGIT * likelihood.maximise(start, for_order=True))
+    return scores
 
 
 @one_thread()

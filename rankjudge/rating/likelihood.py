@@ -38,8 +38,13 @@ class Likelihood:
         leads = (self._earned[one] - self._earned[other])[self._scored[one] == self._scored[other]]
         self._draw = 2 * leads[leads > 1e-7].min(initial=0.5) / (credit.judges - 1)
 
-    def maximise(self, start: Floats | None = None, tolerance: float = 1e-9) -> Floats:
-        """Newton's method with step halving, by default from the log odds of accuracy."""
+    def maximise(
+        self, start: Floats | None = None, tolerance: float = 1e-9, *, for_order: bool = False
+    ) -> Floats:
+        """Newton's method with step halving, by default from the log odds of accuracy.
+
+        `for_order` stops as soon as the error is too small to change the order of the judges.
+        """
         odds = (self._earned + 0.5) / (self._scored - self._earned + 0.5)
         strength: Floats = np.log(odds) if start is None else start
         value, gradient, information = self._evaluate(strength)
@@ -47,7 +52,8 @@ class Likelihood:
             step = _solve(_pinned(information), gradient)
             longest = np.abs(step).max()
             # After a Newton step, the error that remains is about the square of the step.
-            if longest**2 < tolerance or gradient @ step < 1e-14:
+            enough = np.diff(np.sort(strength + step)).min() / 4 if for_order else 0
+            if longest**2 < max(tolerance, enough) or gradient @ step < 1e-14:
                 return strength + step
             step *= min(1, 3 / longest)
             floor = value - 1e-10 * (1 + abs(value))

@@ -54,6 +54,8 @@ class Coded:
 
     def mapped(self, values: list[Any], kind: pa.DataType) -> pa.Array:
         """The column with each name replaced by the value at its position."""
+        if not values:
+            return pa.nulls(len(self.codes), kind)
         empty = self.codes < 0
         rows = pa.array(self.codes, mask=empty if empty.any() else None)
         return pa.array(values, kind).take(rows)
