@@ -115,6 +115,7 @@ def build(
     `ml`, `med` and `fin` are the paper's corpora, which are never split: RPC-Bench (abstracts with
     ten questions), `qiaojin/PubMedQA` and `jlohding/sp500-edgar-10k` (the starts of items 1, 1A and
     7). Their downloads have been tested against a stand-in only.
+    A local table with a corpus's columns is read as that corpus, unless `--column` names one.
 
     Building again in the same folder makes only what is missing:
 

@@ -14,8 +14,8 @@ import yaml
 
 import rankjudge
 from tests.support.chat_server import ChatServer, completion
+from tests.support.manual import CHECKOUT, follow
 
-CHECKOUT = Path(__file__).parents[2]
 PAGE = (CHECKOUT / "docs" / "gate.md").read_text(encoding="utf-8")
 FRAMEWORKS = Path(os.environ.get("FRAMEWORKS_VENV", CHECKOUT / ".venv" / "frameworks"))
 
@@ -27,13 +27,8 @@ def block(language, after):
 def test_the_walkthrough_prints_what_it_shows(cli, public_data, monkeypatch):
     shutil.copy(public_data / "tau_bench" / "gpt-4o-airline.json", "logs.json")
     Path("checks.py").write_text(block("python", "## Run it"))
-    for heading, status in (("## Run it", 0), ("## Compare two versions", 3)):
-        command, *shown = block("console", heading).splitlines()
-        done = cli(*shlex.split(command)[2:])
-        assert done.returncode == status, done.stderr
-        printed = " ".join(done.stdout.split())
-        for line in shown:
-            assert " ".join(line.removesuffix("…").split()) in printed
+    exec(block("python", "## Logs with few labels"), {})
+    assert follow("docs/gate.md", cli) == ["judge", "rank", "compare", "judge"]
 
     workflow = yaml.safe_load(block("yaml", "## In CI"))
     steps = [step["run"] for step in workflow["jobs"]["gate"]["steps"][-2:]]
