@@ -313,9 +313,9 @@ _NUMBER = _Form[float](
 _MARKER = _pattern(
     r"""\[\[ (?P<value>[^\[\]\n]{0,24}+) (?:\]\]|\]?\Z) (?!,\ ?\[)
     | \[RESULT\] [:\s*(]{0,4}+ (?P<result>[^\n\[)]{0,24}+)
-    | \[ (?P<single>[^\[\]\n]{1,24}+) \] (?!,\ ?\[|\()
-    | \\boxed\{ (?:\\text\{)? (?P<boxed>[^{}\n]{1,24}+) \}"""
+    | \[ (?P<single>[^\[\]\n]{1,24}+) \] (?!,\ ?\[|\()"""
 )
+_BOXED = re.compile(r"\${0,2}\\boxed\{(?:\\text\{)?([^{}\n]{1,24}+)\}{1,2}\${0,2}")
 _ANNOUNCED = _pattern(r"\b(?:verdict|rating|score|answer|grade)(?:\ is)?[:*\ \"'`\u201c]{1,8}\Z")
 _REPORTED = _pattern(
     r"""\b(?:says?|said|wr[io]tes?|ends\ with|asks?\ for|demands?|claims?|contains?|includes?
@@ -375,7 +375,7 @@ def _final_marker(reply: str, form: _Form[Any], example: str) -> str:
 
 
 def _unescaped(text: str) -> str:
-    return text.replace("\\[", "[").replace("\\]", "]")
+    return _BOXED.sub(r"[[\1]]", text.replace("\\[", "[").replace("\\]", "]"))
 
 
 def _markers(answer: str, form: _Form[Any]) -> list[tuple[int, str]]:

@@ -16,6 +16,7 @@ PASSES = [
     "pass.",
     "**PASS**",
     "✅ PASS",
+    "Final answer: $\\boxed{\\text{PASS}}$",
     '"PASS"',
     "```\nPASS\n```",
     "PASS<|im_end|>",
