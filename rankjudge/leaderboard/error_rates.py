@@ -20,7 +20,7 @@ REASONS = {
     "flags_nothing": "It passes nine in ten flawed conversations or more, so it is no gate.",
     "wrong_way": (
         "It rates flawed conversations above sound ones, and is scored as it answered. "
-        "If a high score or a true means a flaw, set `higher: worse`."
+        "If a high score or a true means a flaw, set `higher: worse`, and otherwise do not."
     ),
     "held_out_threshold": (
         "It states no threshold, so each conversation is decided by the threshold that did best "
@@ -108,6 +108,20 @@ def third_of(flawed_round: Floats, rounds: Floats) -> Floats:
 
 
 def _rates(decisions: Decisions) -> Row:
+    figures = _rates_as_decided(decisions)
+    if decisions.suggested:
+        # The folds' thresholds scatter around the suggested one, whose own rates flatter it.
+        # Either interval alone covers too seldom, and the one midway between them does not.
+        at_it = decisions.deciding_at(decisions.suggested.value * decisions.direction)
+        for name, ends in _rates_as_decided(at_it).items():
+            if name.endswith("_interval"):
+                low, high = np.mean([figures[name], ends], axis=0).tolist()
+                value = figures[name.removesuffix("_interval")]
+                figures[name] = min(low, value), max(high, value)
+    return figures
+
+
+def _rates_as_decided(decisions: Decisions) -> Row:
     scored = decisions.scored
     figures: Row = {}
     if np.isnan(decisions.flagged).all() and not np.isnan(decisions.score).all():
