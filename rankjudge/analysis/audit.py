@@ -1,17 +1,15 @@
 """The pairs most likely to be mislabelled, with the answer that strong judges prefer."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from rankjudge.analysis.noise import Votes, fit_mixture
 from rankjudge.analysis.study import Codes, Study
-from rankjudge.core.columns import nullable, with_column
+from rankjudge.core.columns import nullable
 from rankjudge.core.records import LABEL_COLUMNS, WRONG
-from rankjudge.leaderboard.results import Results
 from rankjudge.rating.arrays import Flags, Floats, one_thread, sigmoid
 from rankjudge.readers.spreadsheets import csv_bytes
 
@@ -68,9 +66,9 @@ def describe(suspect: dict[str, Any], side: str) -> str:
     return ", ".join(filter(None, [verdict, number and f"round {number}", failure_type]))
 
 
-def listing(found: Audit, top: int) -> dict[str, list[str]]:
+def listing(found: Audit, top: int, places: dict[str, str] | None = None) -> dict[str, list[str]]:
     """The first suspects as columns of text, without the columns that would be empty."""
-    rows = found.suspects.slice(0, top).to_pylist()
+    rows, places = found.suspects.slice(0, top).to_pylist(), places or {}
 
     def supported(row: dict[str, Any], side: str) -> str:
         answer, support = describe(row, side), row[f"{side}_support"]
@@ -85,6 +83,7 @@ def listing(found: Audit, top: int) -> dict[str, list[str]]:
     label = "Support" if found.basis == "correctness" else "Label (support)"
     columns = {
         "Pair": [row["pair_id"] for row in rows],
+        "Where": [places.get(row["pair_id"], "") for row in rows],
         "Score": [f"{row['score']:.3f}" for row in rows],
         label: [supported(row, "planted") for row in rows],
         "Judges prefer (support)": list(map(dissent, rows)),
@@ -96,7 +95,9 @@ def listing(found: Audit, top: int) -> dict[str, list[str]]:
 @one_thread()
 def audit(study: Study) -> Audit:
     """Score the pairs of every domain together, whatever the study's filters and audit labels."""
-    study = _singles_as_verdicts(study.view(domain=None))
+    study = study.view(domain=None)
+    if study.results.knows("label_passed"):
+        study = Study(study.results.singles_as_verdicts(), labels=study.labels)
     table, knows = study.results.table, study.results.knows
     # Where most judges give a verdict alone, verdicts are the evidence that there is.
     joint, bare = (len(table) - table[name].null_count for name in ("correct", "correct_verdict"))
@@ -159,20 +160,6 @@ def audit(study: Study) -> Audit:
     voters = voted.any(axis=0)
     warnings = _warnings(columns["judges"], mixture.accuracy[voters], options)
     return Audit(suspects, basis, mixture.noise_rate, warnings)
-
-
-def _singles_as_verdicts(study: Study) -> Study:
-    """On a single, the verdict is "pass" or "fail"."""
-    if not study.results.knows("label_passed"):
-        return study
-    table = study.results.table
-    for verdict, passed in (("verdict", "passed"), ("label_verdict", "label_passed")):
-        share = table[passed].cast(pa.float64())
-        said = pc.if_else(
-            pc.equal(share, 0.5), "tie", pc.if_else(pc.less(share, 0.5), "fail", "pass")
-        )
-        table = with_column(table, verdict, pc.coalesce(table[verdict], said))
-    return Study(Results(replace(study.results.matches, table=table)), labels=study.labels)
 
 
 def _answers(

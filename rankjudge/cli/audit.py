@@ -39,6 +39,7 @@ def audit(
     if sheet and (sheet.exists() or sheet.suffix.lower() != ".csv"):
         raise InputError(f"--sheet takes a .csv file that does not exist yet, unlike {sheet}.")
     study = open_study(sources, labels=labels, columns=options.column_names(column))
+    study.results.check_labelled("An audit")
     found = audit(study)
     if sheet:
         write_file(sheet, found.sheet())
@@ -46,8 +47,9 @@ def audit(
     if as_json:
         output.print_json(found.to_dict())
     else:
-        columns = listing(found, top)
-        title = f"The most suspect of {len(found.suspects):,} pairs, from {found.basis}"
+        columns = listing(found, top, study.results.matches.places())
+        items = "items" if study.results.knows("label_passed") else "pairs"
+        title = f"The most suspect of {len(found.suspects):,} {items}, from {found.basis}"
         rows = zip(*columns.values(), strict=True)
         output.print_table(title, list(columns), rows, left=range(len(columns)))
         output.say(f"{found.finding} {found.explanation}")

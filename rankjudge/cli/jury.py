@@ -51,12 +51,18 @@ def jury(
             )
             for kind, choice in (("Best jury", result.jury), ("Best judge", result.single))
         ]
-        header = ("", "Members", "Cost per pair", "Where chosen", "Held out (95% interval)")
-        output.print_table(f"Accuracy by {result.criterion} correctness", header, rows, left=(0, 1))
+        item = "single" if result.balanced else "pair"
+        title = (
+            "Balanced accuracy"
+            if result.balanced
+            else f"Accuracy by {result.criterion} correctness"
+        )
+        header = ("", "Members", f"Cost per {item}", "Where chosen", "Held out (95% interval)")
+        output.print_table(title, header, rows, left=(0, 1))
         output.say(
             f"{result.juries_tried:,} juries of {result.candidates} judges were tried on "
-            f"{result.choosing_pairs:,} pairs; {result.held_out_pairs:,} were held out, "
-            f"split by {result.split_by}."
+            f"{result.choosing_pairs:,} {item}s; {result.held_out_pairs:,} were held out, "
+            f"split by {result.split_by.replace('pair', item)}."
         )
         if len(result.jury.members) == 1:
             output.say("No jury within the limits beat the best judge where it was chosen.")

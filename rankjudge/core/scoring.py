@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rankjudge.core.columns import is_true, nullable, with_column
+from rankjudge.core.columns import is_among, is_true, nullable, with_column
 from rankjudge.core.records import UNDIAGNOSED, WRONG
 
 
@@ -32,11 +32,11 @@ def award_credit(matches: pa.Table) -> pa.Table:
 
 def _credit_in_one_order(matches: pa.Table, suffix: str) -> dict[str, NDArray[np.float64]]:
     status = matches["status" + suffix]
-    unless_ok = np.where(is_true(pc.is_in(status, pa.array(WRONG))), 0.0, np.nan)
+    unless_ok = np.where(is_among(status, WRONG), 0.0, np.nan)
     weight = np.where(is_true(pc.equal(status, "ok")), 1.0, unless_ok)
 
     located = any(matches[name].null_count < len(matches) for name in ("label_round", "label_type"))
-    undiagnosed = is_true(pc.is_in(matches["protocol"], pa.array(UNDIAGNOSED)))
+    undiagnosed = is_among(matches["protocol"], UNDIAGNOSED)
     diagnosed = np.where(undiagnosed & located, np.nan, 1.0)
 
     def agreement(answer: str, label: str) -> NDArray[np.float64]:

@@ -3,11 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
-from rankjudge.core.records import CONVERSATION
+from rankjudge.core.records import CONVERSATION, Item
 from rankjudge.core.redaction import public_name, renamed
 from rankjudge.core.text import digest
 
@@ -53,6 +54,30 @@ VERIFICATION_SCHEMA = pa.schema(
         ("cost_usd", pa.float64()),
     ]
 )
+
+
+def named(item: Item, slot: int | None = None) -> Item:
+    """With an id that changes with its text, and shows no twin and no verdict.
+
+    The paper's planting gives the candidate's `slot`.
+    """
+    mirrored = [item.context, item.conversations, vars(item.label)]
+    content = digest(mirrored if slot is None else [slot, item.context, *item.conversations])
+    return replace(item, item_id=f"{item.domain}-{content[:12]}")
+
+
+def edited_since_built(verification: pa.Table, items: Iterable[Item]) -> set[str]:
+    """The built items whose ids no longer fit them, as after a redaction by hand."""
+    checked = verification.select(["pair_id", "candidate_id"]).drop_null()
+    origins = dict(zip(*checked.to_pydict().values(), strict=True))
+    edited = set()
+    for item in items:
+        origin = item.base_id or origins.get(item.item_id, "").partition(".")[0]
+        if origin and re.search(r"-[0-9a-f]{12}$", item.item_id):
+            built = named(item, int(origin) if origin.isdigit() else None)
+            if built.item_id[-12:] != item.item_id[-12:]:
+                edited.add(item.item_id)
+    return edited
 
 
 def merged_verification(

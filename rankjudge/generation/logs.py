@@ -10,9 +10,9 @@ import pyarrow as pa
 from rankjudge.core.conversations import Conversation, count_rounds, round_numbers, transcript
 from rankjudge.core.records import Item, Label
 from rankjudge.core.text import digest
-from rankjudge.generation.cascade import VERIFICATION_SCHEMA
+from rankjudge.generation.cascade import VERIFICATION_SCHEMA, named
 from rankjudge.generation.jobs import REPORT_TOKENS, Call, Settings
-from rankjudge.generation.mirror import MirrorJob, Plant, named, twins
+from rankjudge.generation.mirror import MirrorJob, Plant, twins
 from rankjudge.generation.sampling import shuffled
 from rankjudge.generation.screening import Finding, screen, uses_tools
 from rankjudge.judging.parsing import UnusableReply

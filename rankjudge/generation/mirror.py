@@ -11,6 +11,7 @@ from rankjudge.core.records import Item, Label, Verdict
 from rankjudge.core.taxonomy import FailureType, Place
 from rankjudge.core.text import digest, name_key
 from rankjudge.generation.calls import Asker, Shape, attempt_number, prompt, reply_schema
+from rankjudge.generation.cascade import named
 from rankjudge.generation.edits import BadEdit, Edited, Replacement, apply_edit, places_in
 from rankjudge.generation.jobs import REPORT_TOKENS, Call, Job, Settings
 from rankjudge.generation.phrases import phrases_in
@@ -223,12 +224,6 @@ class MirrorJob(Job):
 
 def other(side: Verdict) -> Verdict:
     return "B" if side == "A" else "A"
-
-
-def named(item: Item) -> Item:
-    """With an id that changes with its text or label, and shows no twin and no verdict."""
-    content = digest([item.context, item.conversations, vars(item.label)])
-    return replace(item, item_id=f"{item.domain}-{content[:12]}")
 
 
 def twins(first: Item, second: Item) -> list[Item]:

@@ -9,15 +9,15 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankjudge.core.columns import is_true, with_column
+from rankjudge.core.columns import is_among, is_true, with_column
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import MATCH_ORDER, Item, items_table
 from rankjudge.core.text import counted, digest
 from rankjudge.judging.judges import Judge
 from rankjudge.readers.items import read_items
 from rankjudge.readers.runs import RunFolder
-from rankjudge.readers.sources import Items
-from rankjudge.readers.table_files import local_path
+from rankjudge.readers.sources import Items, Source, open_source
+from rankjudge.readers.table_files import TABLE_SUFFIXES, local_path, table_suffix
 
 DEFAULT_RUNS = Path("runs")
 _UNKNOWN = ""  # the origin of items in a folder of format 1
@@ -81,9 +81,9 @@ def save_run(
             )
         if (earlier := run.table("matches")) is not None:
             replaced = _among(earlier, matches)
-            stale = _stale(earlier, unchanged) | _in(earlier["judge"], reset)
+            stale = _stale(earlier, unchanged) | is_among(earlier["judge"], reset)
             kept = _with_documents(earlier.filter(~replaced & ~stale), unchanged)
-            dropped = earlier.filter(stale & ~replaced & ~_in(earlier["pair_id"], withdrawn))
+            dropped = earlier.filter(stale & ~replaced & ~is_among(earlier["pair_id"], withdrawn))
             redone = set(earlier["judge"].filter(replaced).unique().to_pylist())
             notes += _notes(judges, reset & redone, kept, len(dropped))
             matches = pa.concat_tables([kept, matches])
@@ -99,12 +99,44 @@ def save_run(
             origins |= dict.fromkeys(items, _origin(run, given))
             if current != stored:
                 run.replace_table("pairs", items_table(current[name] for name in sorted(current)))
+            places = {n: at for n, at in run.places().items() if n not in items} | given.places
             listed = {"pair_id": list(current), "source": [origins[name] for name in current]}
-            run.replace_table("sources", pa.table(listed))
+            place = pa.array(map(places.get, current), pa.string())
+            run.replace_table("sources", pa.table(listed | {"place": place}))
+            read_with = {_origin(run, given): dict(given.source.columns if given.source else {})}
+            columns = record.get("columns", {}) | read_with
+            run.update_record(columns={origin: c for origin, c in columns.items() if c})
         if "build" not in record:
             run.update_record(taxonomy=given.taxonomy.model_dump(mode="json"))
         run.update_record(judges=dict(sorted((known | judges).items())))
     return notes
+
+
+def check_current(source: Source) -> None:
+    """Refuse a run that still holds text which has since left a file that it judged."""
+    if not (source.is_run and source.folder):
+        return
+    run, stored = RunFolder(source.folder), {item.item_id: item for item in source.items}
+    origins = _origins(run, stored)
+    for origin in sorted(set(origins.values())):
+        kind, _, place = origin.partition(":")
+        path = Path(os.path.normpath(run.path.resolve() / place))
+        is_table = path.is_file() and table_suffix(path) in TABLE_SUFFIXES  # and so no recipe
+        if kind != "path" or not (is_table or path.is_dir()):
+            continue
+        now = open_source(path, source.record.get("columns", {}).get(origin))
+        judged_at = run.table_path("sources").stat().st_mtime
+        if all(file.stat().st_mtime < judged_at for file in now.files["pairs"]):
+            continue
+        held = {item.content_hash for item in now.items}
+        if gone := [
+            n for n in stored if origins[n] == origin and stored[n].content_hash not in held
+        ]:
+            raise InputError(
+                f"{source.given} holds {counted(len(gone), 'item')} that {path} no longer does, "
+                f"such as {gone[0]!r}. Judge that file again with --out {source.given}, so that no "
+                "withdrawn text is released. To release the run as it is, rename the file."
+            )
 
 
 def _origin(run: RunFolder, given: Items) -> str:
@@ -123,7 +155,7 @@ def _origin(run: RunFolder, given: Items) -> str:
 
 def _origins(run: RunFolder, stored: Mapping[str, Item]) -> dict[str, str]:
     """Where each stored item came from."""
-    table = run.table("sources")
+    table = run.table("sources", ["pair_id", "source"])
     known = dict(zip(*table.to_pydict().values(), strict=True)) if table else {}
     return {name: known.get(name, _UNKNOWN) for name in stored}
 
@@ -172,10 +204,6 @@ def _continues(run: RunFolder, given: Items) -> bool:
 def _stored_items(run: RunFolder) -> dict[str, Item]:
     table = run.table("pairs")
     return {item.item_id: item for item in read_items(table)} if table else {}
-
-
-def _in(column: pa.ChunkedArray, values: set[str]) -> Any:
-    return is_true(pc.is_in(column, pa.array(values, pa.string())))
 
 
 def _among(rows: pa.Table, others: pa.Table) -> Any:

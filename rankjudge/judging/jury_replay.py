@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from rankjudge.core.columns import with_column
 from rankjudge.core.records import DIAGNOSIS, VERDICT_ONLY
 from rankjudge.core.scoring import award_credit
 from rankjudge.judging.kinds.jury import prevailing, support
@@ -33,8 +34,8 @@ class Ballots:
 class Court:
     """Scores juries as `judge` would, had they been run."""
 
-    def __init__(self, ballots: Ballots, seats: int) -> None:
-        self._ballots = ballots
+    def __init__(self, ballots: Ballots, seats: int, weights: Floats) -> None:
+        self._ballots, self._weights = ballots, weights
         codes = ballots.codes.reshape(*ballots.codes.shape[:2], -1)
         self._credit = ballots.credit.reshape(len(ballots.credit), -1).astype(np.float32)
         self._supports = {False: support(codes, seats)}
@@ -51,13 +52,16 @@ class Court:
         return np.asarray(by_order.mean(axis=1), float)
 
     def accuracy(self, juries: Indices) -> Floats:
+        """The mean credit, in which each pair counts by its weight."""
         step = max(1, _CELLS // self._credit.shape[1])
         parts = (juries[at : at + step] for at in range(0, len(juries), step))
-        return np.concatenate([self.credit(part).mean(axis=1) for part in parts])
+        return np.concatenate([self.credit(part) @ self._weights for part in parts])
 
 
 def recorded_ballots(results: Results, column: str) -> Ballots:
-    table = results.table
+    table = results.singles_as_verdicts().table
+    for name in DIAGNOSIS[1:]:  # on a single, the vote is on pass or fail
+        table = with_column(table, name, pc.if_else(table["passed"].is_null(), table[name], None))
     swapped = results.grid(pc.is_valid(table["status_swapped"])) == 1
     credit = np.nan_to_num(results.credit(column))
     credits = [credit]

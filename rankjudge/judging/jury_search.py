@@ -17,6 +17,7 @@ from rankjudge.judging.judges import JURY
 from rankjudge.judging.jury_replay import Court, recorded_ballots
 from rankjudge.leaderboard.results import Results
 from rankjudge.rating.arrays import Flags, Floats, Indices, one_thread
+from rankjudge.rating.detection import balanced_accuracy, balanced_difference
 from rankjudge.rating.estimates import Estimate, few_documents, paired, share
 from rankjudge.readers.audit_labels import EXCLUDED
 from rankjudge.readers.matches import read_matches
@@ -41,6 +42,7 @@ class JuryResult:
     single: Choice  # the best single judge under the same limit, chosen on the same pairs
     gain: Estimate  # the jury minus that judge, paired on the held-out pairs
     criterion: Criterion
+    balanced: bool  # on singles, each accuracy is balanced accuracy
     choosing_pairs: int
     held_out_pairs: int
     split_by: str
@@ -70,8 +72,12 @@ def best_jury(
     if max_size < 1 or not (max_cost_per_pair or 0) >= 0:
         raise InputError("--max-size must be at least 1, and --max-cost-per-pair 0 or more.")
     results = Results.of(read_matches(matches, columns))
-    if not results.knows("verdict"):
-        raise InputError("A jury needs each judge's verdict, and these matches do not record it.")
+    results.check_labelled("Choosing a jury")
+    if not results.knows("verdict") and not results.knows("passed"):
+        raise InputError(
+            "A jury needs each judge's verdict, or its pass or fail, and these matches do not "
+            "record it. A score passes or fails once its judge has a `threshold`."
+        )
     column = CREDIT_COLUMNS[criterion := results.criterion(criterion)]
 
     scored, audit = ~np.isnan(results.credit(column)), results.matches.labels()
@@ -85,6 +91,18 @@ def best_jury(
     choosing = usable & np.isin(groups, _half(groups[usable]))
     held_out = usable & ~choosing
 
+    passes = results.passes if criterion == "verdict" else None
+    if passes is not None and any(len(set(passes[half])) < 2 for half in (choosing, held_out)):
+        raise InputError(
+            "Each half needs flawed and sound conversations. Label more, or try another --seed."
+        )
+
+    def weights(half: Flags) -> Floats:
+        """On singles each label weighs a half, so that one answer for everything earns 50%."""
+        kind = np.zeros(half.sum(), np.intp) if passes is None else passes[half].astype(np.intp)
+        sizes = np.bincount(kind)
+        return np.asarray(1 / (len(sizes) * sizes[kind]))
+
     cost, limit = _costs(results), max_cost_per_pair
     notes = list(results.matches.notes)
     if limit is not None and not results.knows("cost_usd"):
@@ -95,11 +113,13 @@ def best_jury(
         raise InputError(" ".join(["No judge is left to choose from.", *left_out]))
 
     ballots = recorded_ballots(results, column)
-    alone = ballots.credit[judges][..., choosing].mean(axis=(1, 2))
+    alone = ballots.credit[judges][..., choosing].mean(axis=1) @ weights(choosing)
     # Best first, which is the order that settles ties.
-    judges = judges[np.lexsort((cost[judges], -alone))][:_MOST_CANDIDATES]
+    judges = judges[np.lexsort((cost[judges], -alone.round(9)))][:_MOST_CANDIDATES]
     seats = min(max_size, len(judges))
-    chooser, examiner = (Court(ballots.of(judges, part), seats) for part in (choosing, held_out))
+    chooser, examiner = (
+        Court(ballots.of(judges, part), seats, weights(part)) for part in (choosing, held_out)
+    )
     jury, tried = _search(chooser, cost[judges], limit, seats)
     single = np.zeros(1, np.intp)
 
@@ -111,6 +131,11 @@ def best_jury(
         met = asked[:, judges[members]].all(axis=1)
         return np.where(met, examiner.credit(members[None])[0], np.nan)
 
+    def flawed(met: Flags) -> Flags | None:
+        if passes is None or len(set(passes[held_out][met])) < 2:
+            return None
+        return ~passes[held_out][met]
+
     def choice(members: Indices) -> Choice:
         spend, earned = float(cost[judges[members]].sum()), examined(members)
         met = ~np.isnan(earned)
@@ -118,14 +143,20 @@ def best_jury(
             tuple(results.judges[judge] for judge in judges[members]),
             None if np.isnan(spend) else spend,
             float(chooser.accuracy(members[None])[0]),
-            share(earned[met], clusters[met]),
+            share(earned[met], clusters[met])
+            if (bad := flawed(met)) is None
+            else balanced_accuracy(1 - earned[met], bad, clusters[met]),
         )
 
     lead = examined(jury) - examined(single)
     fair = ~np.isnan(lead) & scored[held_out, judges[0]]
     if not fair.any():
         raise InputError("The judges that were chosen share no held-out pair; judge more pairs.")
-    gain = paired(lead[fair], clusters[fair]) if len(jury) > 1 else Estimate(0, 0, 0)
+    gain = Estimate(0, 0, 0)
+    if len(jury) > 1 and (bad := flawed(fair)) is not None:
+        gain = balanced_difference(lead[fair], bad, clusters[fair])
+    elif len(jury) > 1:
+        gain = paired(lead[fair], clusters[fair])
     if any(names) and (caveat := few_documents(len(set(clusters)))):
         notes.append(f"Held out: {caveat[0].lower()}{caveat[1:]}")
     return JuryResult(
@@ -133,6 +164,7 @@ def best_jury(
         choice(single),
         gain,
         criterion,
+        passes is not None,
         int(choosing.sum()),
         int(held_out.sum()),
         "document" if any(names) else "pair",
@@ -170,6 +202,10 @@ def _candidates(
         "already a jury": _is_a(results, JURY),
         f"scored on under {LEAST_COVERAGE:.0%} of the pairs": coverage < LEAST_COVERAGE,
     }
+    if results.knows("label_passed"):
+        scores, passed = (results.grid(results.table[name]) for name in ("score", "passed"))
+        undecided = ~np.isnan(scores).all(axis=0) & np.isnan(passed).all(axis=0)
+        bars["a score with no `threshold`, which casts no vote"] = undecided
     if limit is not None:
         bars |= {"no recorded cost": np.isnan(cost), "over the limit alone": _over(cost, limit)}
     names, notes, out = np.array(results.judges), [], np.zeros(len(cost), bool)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankjudge.core.columns import is_true, nullable, with_column
+from rankjudge.core.columns import is_among, is_true, nullable, with_column
 from rankjudge.core.records import PASS_FAIL, UNSCORED, WRONG
 from rankjudge.rating.arrays import Flags, Floats, Indices
 from rankjudge.rating.detection import best_threshold, held_out_thresholds
@@ -103,7 +103,7 @@ def decisions_of(matches: MatchSet, documents: Callable[[], Indices]) -> dict[st
         return np.concatenate([cells[rows] for cells, rows in zip(columns, parts, strict=True)])
 
     a_is_worse = _numbers(pc.equal(table["label_verdict"], "B"))
-    failed = is_true(pc.is_in(table["status"], pa.array(UNSCORED)))[row]
+    failed = is_among(table["status"], UNSCORED)[row]
     passed, score = (
         np.where(failed, np.nan, each(*(_numbers(table[name + end]) for end in ("", "_a", "_b"))))
         for name in ("passed", "score")
@@ -117,7 +117,7 @@ def decisions_of(matches: MatchSet, documents: Callable[[], Indices]) -> dict[st
         each(1 - _numbers(table["label_passed"]), a_is_worse, 1 - a_is_worse),
         1 - passed,
         score,
-        is_true(pc.is_in(table["status"], pa.array(WRONG)))[row] & unanswered,
+        is_among(table["status"], WRONG)[row] & unanswered,
         failed,
     )
     judge = matches.judges.codes[row]

@@ -81,6 +81,8 @@ def compare(
     changes = [measure.change() for measure in tested]
     if by_conversation and by_conversation.balanced:
         changes += [by_conversation.error_rate(flawed) for flawed in (True, False)]
+    places = runs.judged[0].places() | runs.judged[1].places()
+    listed = [*(ids[item] for item in fixed + broken), *runs.changed]
     return GateResult(
         base=names[0],
         new=names[1],
@@ -90,6 +92,7 @@ def compare(
         fixed=[ids[item] for item in fixed],
         broken=[ids[item] for item in broken],
         changed=runs.changed,
+        places={name: places[name] for name in listed if name in places},
         margin=margin,
         more_items=main.more_items(margin) if outcome == "unclear" else None,
         requirements=checked,
@@ -160,6 +163,8 @@ class _Credit:
         """Roughly how many would decide four times in five, if the difference stays as it is."""
         if (found := self.difference()) is None or found.significant:
             return None
+        if self.answered.mean() < 0.9:
+            return None  # the failed calls are what to settle first
         if margin is not None and found.low > -margin:
             margin = None  # that much is settled
         distance = max(abs(found.value), _SMALLEST_OF_INTEREST)
@@ -215,7 +220,8 @@ def _on_items(
             f"These judges are not both scored under '{criterion}'. They can be compared by: "
             f"{', '.join(usable) or 'nothing'}."
         )
-    chosen: Criterion = criterion or ("joint" if "joint" in usable else "verdict")
+    diagnosed = "joint" in usable and not all(own.verdicts_alone for own in shared)
+    chosen: Criterion = criterion or ("joint" if diagnosed else "verdict")
     base, new = (np.asarray(table[CREDIT_COLUMNS[chosen]]) for table in tables)
     measure = f"{chosen.replace('-', '_')}_accuracy"
     return _Credit(measure, base, new, np.arange(len(base)), documents), chosen
@@ -325,7 +331,10 @@ def _notes(runs: Overlap, main: _Credit, decisions: list[Decisions | None]) -> l
         told = [flag for flag in flags if role == "base" or flag not in ONE_ANSWER_FLAGS]
         notes += [f"The {role} judge{REASONS[flag][2:]}" for flag in told]
     if main.flawed is not None and not main.balanced:
-        notes.append("All conversations have one label, so only one kind of mistake can show.")
+        notes.append(
+            "All conversations that both judges answered have one label, so only one kind of "
+            "mistake can show."
+        )
     documents = len(np.unique(main.document))
     if documents < main.items and (caution := few_documents(documents)):
         notes.append(caution)

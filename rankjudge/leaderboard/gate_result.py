@@ -55,6 +55,7 @@ class GateResult:
     fixed: list[str]
     broken: list[str]
     changed: list[str]  # left out, since their text or label differs between the runs
+    places: dict[str, str]  # the file and line of those among them that have no id there
     margin: float | None
     more_items: int | None  # about how many would settle an unclear outcome
     requirements: list[dict[str, Any]]
@@ -86,7 +87,17 @@ class GateResult:
 
     def to_dict(self) -> dict[str, Any]:
         """Everything, as `rankjudge compare --json` prints it."""
-        plain = ("base", "new", "items", "fixed", "broken", "changed", "margin", "more_items")
+        plain = (
+            "base",
+            "new",
+            "items",
+            "fixed",
+            "broken",
+            "changed",
+            "places",
+            "margin",
+            "more_items",
+        )
         return {
             "outcome": self.outcome,
             "passed": self.passed,
@@ -126,12 +137,17 @@ class GateResult:
 
     def listed(self, spell: Any = str) -> list[str]:
         lists = {"Broken": self.broken, "Fixed": self.fixed, "Changed": self.changed}
-        return [
-            f"{name}: {', '.join(map(spell, ids[:_LISTED]))}"
-            + (f" and {len(ids) - _LISTED:,} more" if len(ids) > _LISTED else "")
-            for name, ids in lists.items()
-            if ids
-        ]
+        files = {place.rpartition(", ")[0] for place in self.places.values()}
+        lines = []
+        for name, ids in lists.items():
+            shown = [self.places.get(item, item) for item in ids]
+            if len(files) == 1 and self.places.keys() >= set(ids):
+                name += f", in {spell(min(files))}"
+                shown = [place.rpartition(", ")[2] for place in shown]
+                shown.sort(key=lambda place: (len(place), place))
+            more = f" and {len(ids) - _LISTED:,} more" if len(ids) > _LISTED else ""
+            lines += [f"{name}: {', '.join(map(spell, shown[:_LISTED]))}{more}"] if ids else []
+        return lines
 
     def markdown(self) -> str:
         """Names and ids are code spans, in which nothing is a link, a tag or a mention."""

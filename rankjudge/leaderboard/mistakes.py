@@ -5,23 +5,21 @@ from typing import Any
 
 import numpy as np
 import orjson
-import pyarrow as pa
 
 from rankjudge.core.conversations import round_numbers, transcript
-from rankjudge.core.records import Item
 from rankjudge.leaderboard.decisions import SIDES, Decisions
+from rankjudge.readers.matchset import MatchSet
 
 KINDS = {"miss": "Missed", "false_alarm": "Falsely flagged"}
 
 
-def mistakes(
-    decisions: Decisions, table: pa.Table, items: Mapping[str, Item]
-) -> list[dict[str, Any]]:
+def mistakes(decisions: Decisions, source: MatchSet) -> list[dict[str, Any]]:
     """Misses and then false alarms, the surest first. `messages` is None for an unknown item."""
     wrong = decisions.only(decisions.wrong > 0)
     sureness = np.nan_to_num(np.where(wrong.flawed, wrong.score, -wrong.score))
     wrong = wrong.only(np.lexsort((-sureness, -wrong.wrong, wrong.unreadable, ~wrong.flawed)))
-    matches = table.select(["pair_id", "label_type", "label_round", "reply", "reply_b"])
+    items, places = source.items(), source.places()
+    matches = source.table.select(["pair_id", "label_type", "label_round", "reply", "reply_b"])
     rows = []
     for index, match in enumerate(matches.take(wrong.row).to_pylist()):
         side, flawed, score = SIDES[wrong.side[index]], wrong.label[index], wrong.score[index]
@@ -29,6 +27,7 @@ def mistakes(
         rows.append(
             {
                 "pair_id": match["pair_id"],
+                "place": places.get(match["pair_id"]),
                 "document_id": item and item.document_id,
                 "side": side,
                 "mistake": "miss" if flawed else "false_alarm",
@@ -45,6 +44,7 @@ def mistakes(
 
 def heading(mistake: Mapping[str, Any]) -> str:
     details = (
+        mistake["place"],
         mistake["document_id"] and f"document {mistake['document_id']}",
         mistake["side"] and f"conversation {mistake['side']}",
         mistake["failure_type"],

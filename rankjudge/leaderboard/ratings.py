@@ -142,7 +142,7 @@ class Ratings:
         """The conversations that it missed or falsely flagged, each with its reply."""
         if (own := self.decisions.get(self[judge].judge)) is None:
             return []
-        return mistakes(own, self.results.table, self.results.matches.items())
+        return mistakes(own, self.results.matches)
 
     @cached_property
     def unlabelled(self) -> dict[str, Any] | None:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankjudge.core.columns import is_true, with_column
+from rankjudge.core.columns import is_among, is_true, with_column
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import UNSCORED, Criterion
 from rankjudge.leaderboard.build import rate
@@ -82,8 +82,8 @@ def _with_failures_wrong(judge: MatchSet) -> list[MatchSet]:
     """No view at all if no call failed."""
     table = judge.table
     credits = [n for n in table.column_names if n.startswith("correct")]
-    failed = is_true(pc.is_in(table["status"], pa.array(UNSCORED)))
-    failed |= is_true(pc.is_in(table["status_swapped"], pa.array(UNSCORED)))
+    failed = is_among(table["status"], UNSCORED)
+    failed |= is_among(table["status_swapped"], UNSCORED)
     failed |= is_true(table["status"].is_null()) & is_true(table["correct"].is_null())
     if not failed.any():
         return []

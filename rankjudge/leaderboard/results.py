@@ -1,13 +1,13 @@
 """A matches table laid out as arrays of pairs by judges, in an order that its rows cannot sway."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankjudge.core.columns import is_true
+from rankjudge.core.columns import is_true, with_column
 from rankjudge.core.errors import InputError
 from rankjudge.core.parts import Part
 from rankjudge.core.records import CREDIT_COLUMNS, DEFAULT_DOMAIN, Criterion
@@ -48,6 +48,26 @@ class Results:
         """Of each judge that saw conversations one at a time."""
         return self.decided or decisions_of(self.matches, lambda: self.independent)
 
+    def check_labelled(self, purpose: str) -> None:
+        if not any(map(self.knows, ("label_verdict", "label_passed", *CREDIT_COLUMNS.values()))):
+            raise InputError(
+                f"{purpose} takes labelled items, and these have no label. "
+                "`rankjudge rank` shows how far judges agree without labels."
+            )
+
+    def singles_as_verdicts(self) -> "Results":
+        """With "pass" or "fail" as the verdict on a single, so that it votes as a pair does."""
+        if not self.knows("label_passed"):
+            return self
+        table = self.table
+        for verdict, passed in (("verdict", "passed"), ("label_verdict", "label_passed")):
+            share = table[passed].cast(pa.float64())
+            said = pc.if_else(
+                pc.equal(share, 0.5), "tie", pc.if_else(pc.less(share, 0.5), "fail", "pass")
+            )
+            table = with_column(table, verdict, pc.coalesce(table[verdict], said))
+        return Results(replace(self.matches, table=table))
+
     @property
     def independent(self) -> Indices:
         """`clusters`, as numbers also where each pair stands alone."""
@@ -56,6 +76,12 @@ class Results:
     @property
     def only_singles(self) -> bool:
         return self.knows("label_passed") and not self.knows("label_verdict")
+
+    @property
+    def verdicts_alone(self) -> bool:
+        """Whether the labels ask for no more than the verdict."""
+        diagnosed = any(map(self.knows, ("label_round", "label_type")))
+        return not diagnosed and self.table["correct"].equals(self.table["correct_verdict"])
 
     @property
     def table(self) -> pa.Table:
@@ -101,9 +127,8 @@ class Results:
             return chosen
         if self.only_singles and "verdict" in usable:
             return "verdict"  # passing or failing, which is what a gate does
-        diagnosed = any(map(self.knows, ("label_round", "label_type")))
-        if not diagnosed and self.table["correct"].equals(self.table["correct_verdict"]):
-            return "verdict"  # the labels ask for no more
+        if self.verdicts_alone:
+            return "verdict"
         credit = self.table.select(CREDIT_COLUMNS.values())
         if unranked := self.matches.unranked:  # their release has put them beside its board
             ranked = np.array([judge not in unranked for judge in self.judges])

@@ -21,7 +21,7 @@ REASONS = {
     "separated": f"Its results against some judges all go one way, {_HALF_A_MATCH}.",
     "disconnected": "No rated pair links the groups, so Elo and rank hold inside its group only.",
     "few_pairs": "It was asked too few of the pairs for its rank to mean much.",
-    "failed_calls": "The service failed on some calls. Its Elo and accuracy leave them out, and "
+    "failed_calls": "The service failed on some calls. Its figures leave them out, and "
     "its rank counts them as wrong; the same `rankjudge judge` command asks them again.",
     "truncated": "Truncated matches count as wrong. Raise its `max_tokens` if replies were cut, or "
     "give it a longer context if prompts did not fit, and run `rankjudge judge` again.",

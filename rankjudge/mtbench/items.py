@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 
 from rankjudge.core.conversations import conversation
 from rankjudge.core.errors import InputError
@@ -36,10 +35,8 @@ class BenchJury(JuryVote):
         return item.models
 
     def vote(self, ballots: Sequence[Judgment]) -> Judgment:
-        if not (answers := [ballot.answer for ballot in ballots if ballot.status == "ok"]):
-            return ballots[0]
-        if not answers[0].verdict:
-            return Judgment("ok", Answer(score=median(one.score or 0 for one in answers)))
+        if not (answers := [ballot.answer for ballot in ballots if ballot.answer.verdict]):
+            return super().vote(ballots)
         (leader, votes), *others = Counter(one.verdict for one in answers).most_common()
         return Judgment("ok", Answer("tie" if others and others[0][1] == votes else leader))
 

@@ -46,7 +46,8 @@ LAYOUTS = (_PAIR, _PREFERENCE, ("messages",), ("completion",))  # the columns th
 _LABEL_WORDS = "label|gold|verdict|human_?(score|rating|grade)"
 # Headers that may hold what we need, though only the user can tell.
 _LIKELY = {
-    "context": r"(.*_)?(context|document|passage|article|chunk)s?(_text)?|docs?|source(s|_text)",
+    "context": r"(.*_)?(context|document|passage|article|chunk)s?(_text)?|source(s|_text)"
+    r"|(.*_)?(docs?|evidence|knowledge(_base)?|grounding|background)",
     "system": r"(.*_)?(system|sys)(_?(prompt|message|instructions?))?|instructions|policy",
     "reference": r"(.*_)?(reference|expected|gold|golden|ideal|correct)_.*|references?|expected"
     r"|ground_?truths?|target|ideal|solution|answers?",

@@ -43,6 +43,7 @@ class Collected(NamedTuple):
     items: list[Item]
     notes: list[str]
     places: dict[str, str]  # each item's file and line, by id
+    unnamed: tuple[str, ...] = ()  # the ids that we derived, which are nowhere in the user's file
 
 
 def read_items(items: Any, columns: Mapping[str, str] | None = None) -> list[Item]:
@@ -87,7 +88,8 @@ def collect_items(tables: Sequence[Table], *, stored: bool = False) -> Collected
                 items[at] = replace(items[at], document_id=derived)
     if extra := sum(len(copies) - 1 for copies in repeated.values()):
         notes.append(f"Kept, though the same as an earlier one: {counted(extra, 'item')}.")
-    return Collected(items, list(dict.fromkeys(notes)), places)
+    ours = tuple(items[at].item_id for copies in unnamed.values() for at in copies)
+    return Collected(items, list(dict.fromkeys(notes)), places, ours)
 
 
 def with_type_names(items: list[Item], type_names: Sequence[str]) -> list[Item]:

@@ -92,7 +92,7 @@ def _read(file: Path, columns: Mapping[str, str] | None, notes: list[str]) -> It
         if 0 < len(rows) < len(table):
             notes.append(f"{table.name}: skipped {counted(len(table) - len(rows), 'empty row')}.")
             table = table.regrouped({h: [c[r] for r in rows] for h, c in cells.items()}, rows, ())
-    items, its_notes, places = collect_items([table])
+    items, its_notes, places, _ = collect_items([table])
     notes += its_notes
     for item in items:
         place = places[item.item_id]

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rankjudge.core.columns import is_true, nullable
+from rankjudge.core.columns import is_among, is_true, nullable
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import (
     LABEL_COLUMNS,
@@ -37,6 +37,11 @@ _FIELDS = {name_key(field.name): field for field in MATCH_SCHEMA}
 
 def plain_columns(table: Table) -> tuple[dict[str, Any], list[str]]:
     """Every column but `judge` and `pair_id` that holds anything, and notes."""
+    if {name_key(cell) for cell in table.sample("verdict")} & {"pass", "fail"}:
+        raise InputError(
+            f"In {table.name}, verdict says pass or fail, where ours is the better of two "
+            "conversations. Read that column as passed, as with --column passed=verdict."
+        )
     fields = [_FIELDS[key] for key in map(name_key, table.headers) if key in _FIELDS]
     read = {f.name: _column(table, f) for f in fields if f.name not in ("judge", "pair_id")}
     columns = {name: cells for name, cells in read.items() if cells.null_count < len(cells)}
@@ -66,12 +71,14 @@ def plain_columns(table: Table) -> tuple[dict[str, Any], list[str]]:
             earned = scored(columns, len(table))
             unscored = columns["correct"].is_null()
             columns = {n: pc.if_else(unscored, None, earned[n]) for n in CREDITS} | columns
-    elif "passed" in columns and "label" not in table and "correct" not in read:
-        return columns, []  # a log with no labels
     elif "correct" not in read and "correct_verdict" not in columns:
+        if "label" not in table and {"verdict", "passed", "score"} & set(columns):
+            advice = "If a column holds them, give --column label=THEIRS."
+            return columns, [f"{table.name} has no labels, so no judge is ranked. {advice}"]
         raise InputError(
-            f"{table.name} needs a column correct, or the columns label and verdict "
-            "(for single conversations, label and passed). " + table.listing()
+            f"{table.name} needs a column correct, or the columns label and verdict (for single "
+            f"conversations, label and passed or score). {table.listing()} "
+            "Name yours with --column OURS=THEIRS."
         )
     overruled = _apply_statuses(columns, len(table))
     note = f"{table.name}: in {overruled:,} rows the status overrules the value of correct."
@@ -82,7 +89,7 @@ def scored(columns: dict[str, Any], rows: int) -> dict[str, Any]:
     """The columns with their credit, and with a status wherever they had none."""
     columns = dict(columns)
     absent = pa.nulls(rows, pa.string())
-    bare = is_true(pc.is_in(columns.get("protocol", absent), pa.array(UNDIAGNOSED)))
+    bare = is_among(columns.get("protocol", absent), UNDIAGNOSED)
     single = is_true(columns.get("label_passed", absent).is_valid())
     for order in ("", "_swapped") if "verdict_swapped" in columns else ("",):
         if "failure_type" + order in columns and "label_type" in columns:
@@ -154,7 +161,7 @@ def _apply_statuses(columns: dict[str, Any], rows: int) -> int:
         return 0
 
     def either(*statuses: str) -> NDArray[np.bool_]:
-        return np.asarray(np.any([is_true(pc.is_in(s, pa.array(statuses))) for s in orders], 0))
+        return np.asarray(np.any([is_among(s, statuses) for s in orders], 0))
 
     def given(*names: str) -> NDArray[np.bool_]:
         found = [is_true(columns[name].is_valid()) for name in names if name in columns]

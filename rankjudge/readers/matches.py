@@ -10,6 +10,7 @@ from rankjudge.core.records import Item
 from rankjudge.readers.audit_labels import merge_labels
 from rankjudge.readers.match_columns import MATCH_HEADERS
 from rankjudge.readers.matchset import MatchSet, collect_matches
+from rankjudge.readers.runs import RunFolder
 from rankjudge.readers.sources import Source, is_source, open_source
 from rankjudge.readers.tables import read_table
 
@@ -55,6 +56,14 @@ def read_matches(matches: Any, columns: Mapping[str, str] | None = None) -> Matc
             found |= part.items() if isinstance(part, MatchSet) else {}
         return found
 
+    def places() -> dict[str, str]:
+        folders = [s.folder for s in sources if s.is_run]
+        folders += [part.folder for part in parts if is_dataclass(part) and hasattr(part, "folder")]
+        found = {n: at for f in folders if f for n, at in RunFolder(f).places().items()}
+        for part in parts:
+            found |= part.places() if isinstance(part, MatchSet) else {}
+        return found
+
     opened: list[Source | MatchSet] = [
         *sources,
         *(part for part in parts if isinstance(part, MatchSet)),
@@ -63,6 +72,7 @@ def read_matches(matches: Any, columns: Mapping[str, str] | None = None) -> Matc
         merged,
         labels=lambda: merge_labels(s.labels for s in sources),
         items=items,
+        places=places,
         unranked=frozenset(name for one in opened for name in one.unranked),
     )
 

@@ -38,6 +38,7 @@ class MatchSet:
     rating: dict[str, Any]  # a release's `method`, `trim` and `criterion`
     labels: Callable[[], dict[str, str]] = dict  # reads its sources' audit labels
     items: Callable[[], dict[str, Item]] = dict  # reads its sources' items, by id
+    places: Callable[[], dict[str, str]] = dict  # where the user finds items that had no id
     unranked: frozenset[str] = frozenset()  # a release's judges that do not answer its criterion
 
     def with_documents(self, documents: Callable[[], dict[str, str | None]]) -> "MatchSet":

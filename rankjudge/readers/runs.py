@@ -76,6 +76,13 @@ class RunFolder:
             return matches_table(dict(zip(table.column_names, table, strict=True)))
         return table
 
+    def places(self) -> dict[str, str]:
+        """The file and line of each item that came without an id, as of its last judging."""
+        table = self.table("sources")
+        return (
+            {r["pair_id"]: r["place"] for r in table.to_pylist() if r.get("place")} if table else {}
+        )
+
     def replace_table(self, name: str, table: pa.Table) -> None:
         with replacing(self.table_path(name)) as scratch:
             pq.write_table(table, scratch, compression="zstd")

@@ -194,6 +194,7 @@ class Items(NamedTuple):
     taxonomy: "Taxonomy"  # covers every failure type among them
     source: Source | None  # None for a table in memory
     notes: list[str]  # for the user: what was left out, or read under another name
+    places: dict[str, str]  # the file and line of each item that has no id there
 
 
 def open_source(
@@ -248,8 +249,8 @@ def open_items(
     recorded: Taxonomy | None = None
     source: Source | None = None
     if isinstance(given, Items):
-        items, recorded, source, notes = given
-        found = Collected(items, notes, {})
+        items, recorded, source, notes, places = given
+        found = Collected(items, notes, places, tuple(places))
     elif is_source(given):
         source = open_source(given, columns)
         found, recorded = source.collected, source.taxonomy
@@ -258,7 +259,7 @@ def open_items(
     types = chosen_taxonomy(taxonomy, recorded)
     items = with_type_names(found.items, types.type_names)
     types = fitted(types, ((i.taxonomy, i.label.failure_type) for i in items), bool(taxonomy))
-    return Items(items, types, source, found.notes)
+    return Items(items, types, source, found.notes, {n: found.places[n] for n in found.unnamed})
 
 
 def _open_folder(folder: Path, name: str, given: str, *, writable: bool) -> Source:

@@ -8,13 +8,14 @@ from typing import Any, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankjudge.core.columns import is_true, with_column
+from rankjudge.core.columns import is_among, is_true, with_column
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import LABEL_COLUMNS, MATCH_ORDER, Item, items_table
 from rankjudge.core.redaction import public_name, public_names, redacted_matches, redactions
 from rankjudge.core.taxonomy import Taxonomy
 from rankjudge.core.text import digest, plain_name
-from rankjudge.generation.cascade import merged_verification
+from rankjudge.generation.cascade import edited_since_built, merged_verification
+from rankjudge.judging.folders import check_current
 from rankjudge.readers.audit_labels import chosen_labels, merge_labels, read_details
 from rankjudge.readers.matches import read_matches
 from rankjudge.readers.matchset import MatchSet
@@ -62,6 +63,8 @@ def gather(sources: Sequence[Source], labels: Any = None, language: str | None =
         raise InputError(
             "A release needs pairs or singles, and no source has any; `rankjudge build` makes them."
         )
+    for source in with_items:
+        check_current(source)
     documents = _public_documents([item for source in with_items for item in source.items])
     found = (
         (i.item_id, _public(i, documents, language), s.given) for s in with_items for i in s.items
@@ -84,7 +87,6 @@ def gather(sources: Sequence[Source], labels: Any = None, language: str | None =
             f"The twin is missing for {len(lone):,} of the pairs, such as {lone[0]!r}. Twins share "
             "their conversations, so to withdraw one's text, withdraw both."
         )
-    matches, judges = _matches(sources, items, notes)
     taxonomy = fitted(
         shared_taxonomy(with_items), ((i.taxonomy, i.label.failure_type) for i in items)
     )
@@ -92,7 +94,14 @@ def gather(sources: Sequence[Source], labels: Any = None, language: str | None =
         (source.verification for source in sources if not _repeats_checks(source, sources)),
         lambda document: documents.get(document) or public_name(document),
     )
-    verification = _without_withdrawn(verification, items)
+    if edited := edited_since_built(verification, items):
+        items = [replace(item, edits=None) if item.item_id in edited else item for item in items]
+        notes.append(
+            f"Edited since they were built: {len(edited):,} of the items, such as {min(edited)!r}. "
+            "Their `edits` and the checks on their documents are left out, as these quote them."
+        )
+    verification = _without_withdrawn(verification, items, edited)
+    matches, judges = _matches(sources, items, edited, notes)
     return Contents(items, matches, verification, taxonomy, builds, judges, audit, details, notes)
 
 
@@ -113,13 +122,23 @@ def _public(item: Item, documents: dict[str, str], language: str | None) -> Item
     )
 
 
-def _without_withdrawn(verification: pa.Table, items: Sequence[Item]) -> pa.Table:
-    """Checks quote their text. Where a document has lost all its items, so go all checks on it."""
-    ids = pa.array([item.item_id for item in items], pa.string())
-    withdrawn = pc.field("pair_id").is_valid() & ~pc.field("pair_id").isin(ids)
-    documents = set(verification.filter(withdrawn)["document_id"].drop_null().to_pylist())
-    emptied = pa.array(documents - {item.document_id for item in items}, pa.string())
-    return verification.filter(~withdrawn & ~pc.field("document_id").isin(emptied))
+def _without_withdrawn(verification: pa.Table, items: Sequence[Item], edited: set[str]) -> pa.Table:
+    """Checks quote their text, and so do those of rejected candidates with that document or base.
+
+    All checks on one of these go once it has lost all its items, or one of them is edited.
+    """
+    ids = verification["pair_id"]
+    present = is_among(ids, {item.item_id for item in items})
+    gone = is_true(ids.is_valid()) & ~present
+    bases = pc.replace_substring_regex(verification["candidate_id"], r"\..*", "")
+    left_out = gone.copy()
+    for field, shared in (("document_id", verification["document_id"]), ("base_id", bases)):
+        emptied, held, changed = (
+            set(shared.filter(rows).to_pylist()) for rows in (gone, present, is_among(ids, edited))
+        )
+        changed |= {getattr(item, field) for item in items if item.item_id in edited}
+        left_out |= is_among(shared, ((emptied - held) | changed) - {None})
+    return verification.filter(~left_out)
 
 
 def _public_documents(items: Sequence[Item]) -> dict[str, str]:
@@ -174,7 +193,7 @@ def _builds(sources: Sequence[Source]) -> list[dict[str, Any]]:
 
 
 def _matches(
-    sources: Sequence[Source], items: Sequence[Item], notes: list[str]
+    sources: Sequence[Source], items: Sequence[Item], edited: set[str], notes: list[str]
 ) -> tuple[MatchSet | None, dict[str, dict[str, Any]]]:
     if not (sources := [source for source in sources if source.has_matches]):
         return None, {}
@@ -189,6 +208,8 @@ def _matches(
     # A reply may quote text that has since been redacted.
     hashes = pa.array([item.content_hash for item in items]).take(at)
     outdated = is_true(pc.not_equal(merged.table["item_hash"], hashes))
+    unhashed = is_true(merged.table["item_hash"].is_null())  # as in format 1
+    outdated = outdated | (unhashed & is_among(merged.table["pair_id"], edited))
     if outdated.any():
         notes.append(
             f"{outdated.sum():,} matches are left out, because their items have changed since they "

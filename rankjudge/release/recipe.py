@@ -130,7 +130,7 @@ def _together(folders: list[Path], recipe: Path) -> Items:
     sources = [open_source(folder) for folder in folders]
     items = {item.item_id: item for source in sources for item in source.items}
     whole = Source(recipe.stem, str(recipe), {table: [] for table in TABLES}, recipe)
-    return Items([items[name] for name in sorted(items)], shared_taxonomy(sources), whole, [])
+    return Items([items[name] for name in sorted(items)], shared_taxonomy(sources), whole, [], {})
 
 
 def read_recipe(path: Path) -> Recipe:

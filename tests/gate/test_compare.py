@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -249,3 +250,35 @@ def test_pairwise_judges_are_compared_on_whole_diagnoses():
     found = compare("starter", base=best.judge, new=worst.judge).to_dict()
     assert (found["measure"], found["outcome"]) == ("joint_accuracy", "worse")
     assert found["difference"] == pytest.approx(worst.accuracy - best.accuracy)
+
+
+def test_items_without_ids_are_named_by_their_lines(cli):
+    logs = [{"prompt": f"Q{n}", "completion": "Yes.", "passed": n % 2 == 0} for n in range(12)]
+    Path("logs.jsonl").write_text("\n".join(map(json.dumps, logs)))
+
+    def gate(*wrong_on):
+        def decide(input):
+            return (int(input[-2:].lstrip("Q")) % 2 == 0) != input.endswith(wrong_on)
+
+        return {"name": "gate", "function": decide}
+
+    base = rankjudge.judge("logs.jsonl", gate("Q4"), out="base")
+    new = rankjudge.judge("logs.jsonl", gate("Q9", "Q10"), out="new")
+    said = cli("compare", "base/matches.parquet", "new").stdout
+    assert "Broken, in logs.jsonl: line 10, line 11\nFixed, in logs.jsonl: line 5" in said
+    found = rankjudge.compare(base, new).to_dict()
+    assert [found["places"][item] for item in found["fixed"]] == ["logs.jsonl, line 5"]
+    assert [row["place"] for row in rankjudge.rate("base").mistakes("gate")] == [
+        "logs.jsonl, line 5"
+    ]
+
+
+def test_preferences_are_compared_on_the_verdict():
+    rows = [{"prompt": f"Q{n}", "chosen": "Yes, it is.", "rejected": "No."} for n in range(8)]
+    found = rankjudge.compare(rankjudge.judge(rows), base="baseline:first", new="baseline:longer")
+    assert found.to_dict()["measure"] == "verdict_accuracy"
+
+
+def test_failed_calls_are_not_answered_with_a_call_for_more_items():
+    found = compare(erring("a", 20, 40), with_status("b", "error", slice(20), 20, 40))
+    assert (found.outcome, found.passed, found.more_items) == ("unclear", False, None)

@@ -8,8 +8,10 @@ import pytest
 
 import rankjudge
 from rankjudge import InputError, best_jury, mtbench
+from rankjudge.core.records import Label
 from rankjudge.judging.roster import read_roster, resolve_judges
 from rankjudge.models.names import is_among, model_key
+from tests.release.sources import agent_logs
 from tests.support.benches import fair_judge, read_rows, write_bench
 from tests.support.chat_server import ChatServer, error
 from tests.support.pairs import TYPES, make_pairs, write_pairs
@@ -196,3 +198,58 @@ def test_the_manuals_rosters_are_read():
     assert judges["committee"].exclude_own_family is True
     assert [member.context for member in judges["committee"].members] == [False] * 3
     assert judges["gate"].reasoning == "low"
+
+
+def test_on_a_single_most_members_decide_however_they_diagnose_it():
+    def member(name, **answer):
+        return {"function": lambda single: answer, "name": name}
+
+    passing = [member(f"p{n}", flawed=False, score=9) | {"answers": "diagnosis"} for n in range(2)]
+    failing = [
+        member(f"f{n}", flawed=True, score=2, flawed_round=1, failure_type=TYPES[n])
+        for n in range(3)
+    ]
+    (row,) = rankjudge.judge(agent_logs(1), {"jury": passing + failing}).matches.to_pylist()
+    assert (row["passed"], row["failure_type"]) == (0, TYPES[0])
+
+
+def test_on_singles_the_search_goes_by_balanced_accuracy_as_running_it_does():
+    logs = [
+        replace(log, label=Label(passed=n % 10 > 0), document_id=None)
+        for n, log in enumerate(agent_logs(300))
+    ]
+    labels = {log.item_id: log.label.passed for log in logs}
+
+    def gate(name, right):
+        def decide(pair_id):
+            return labels[pair_id] == (random.Random(name + pair_id).random() < right)
+
+        return {"name": name, "function": decide}
+
+    gates = {name: gate(name, 0.8) for name in "abc"}
+    lenient = {"name": "lenient", "function": lambda single: True}  # right nine times in ten
+    scorer = {"name": "scorer", "function": lambda pair_id: 3 + labels[pair_id]}
+    found = best_jury(rankjudge.judge(logs, [*gates.values(), lenient, scorer]))
+    assert found.balanced and sorted(found.jury.members) == ["a", "b", "c"]
+    assert found.notes == ("Left out, a score with no `threshold`, which casts no vote: scorer.",)
+    run = rankjudge.judge(logs, {"jury": [gates[name] for name in found.jury.members]})
+    halves = found.jury.choosing_accuracy, found.jury.accuracy.value
+    assert min(halves) <= run.ratings.judges[0].balanced_accuracy <= max(halves)
+
+
+@pytest.mark.parametrize("command", ["jury", "audit"])
+def test_items_without_labels_are_refused_for_that_reason(cli, command):
+    rankjudge.judge([replace(pair, label=Label()) for pair in make_pairs(6)], out="run")
+    run = cli(command, "run")
+    assert run.returncode == 2 and "these have no label" in run.stderr
+
+
+def test_a_jury_of_bare_scores_gives_their_median():
+    members = [
+        {"name": "low", "function": lambda transcript: 2 - ("sorry" in transcript) / 2},
+        {"name": "middle", "function": lambda transcript: 5 - ("sorry" in transcript) * 2},
+        {"name": "high", "function": lambda transcript: 9},
+    ]
+    result = rankjudge.judge(agent_logs(12), {"jury": members})
+    assert set(result.matches["score"].to_pylist()) == {3, 5}
+    assert result.ratings.judges[0].balanced_accuracy == 1

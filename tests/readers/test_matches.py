@@ -6,6 +6,7 @@ from itertools import permutations
 import pandas as pd
 import pytest
 
+from rankjudge import rate
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import MATCH_SCHEMA, matches_table
 from rankjudge.readers.matches import read_matches
@@ -134,7 +135,7 @@ def test_names_that_look_alike_stay_apart_with_a_note():
     ("content", "message"),
     [
         (SMALLEST + ",3,1\n", "line 5: judge is empty"),
-        ("judge,pair_id,score\na,1,1\n", "needs a column correct"),
+        ("judge,pair_id,points\na,1,1\n", "needs a column correct"),
         ("judge,pair_id,correct\n", "holds no matches"),
         ("judge,pair_id,label,verdict\na,1,A,left\n", "line 2: verdict 'left' is not one of"),
         ("judge,pair_id,label,verdict\na,1,1,A\n", "line 2: label '1' is not one of"),
@@ -156,3 +157,22 @@ def test_a_local_file_needs_no_heavy_library():
     )
     write("m.csv", SMALLEST)
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "\n"
+
+
+def test_verdicts_without_labels_show_how_far_the_judges_agree():
+    rows = [
+        {"annotator": judge, "instruction": f"Q{n}", "preference": 1 + (n < differ)}
+        for judge, differ in (("a", 0), ("b", 1))
+        for n in range(4)
+    ]
+    columns = {"judge": "annotator", "pair_id": "instruction", "verdict": "preference"}
+    board = rate(rows, columns=columns)
+    assert board.unlabelled["agreement"][0]["agreement"] == 0.75
+    assert "--column label=THEIRS" in board.to_dict()["notes"][0]
+
+
+def test_a_verdict_of_pass_or_fail_is_sent_to_its_column():
+    rows = [{"judge": "a", "id": n, "label": "pass", "verdict": "FAIL"} for n in range(2)]
+    with pytest.raises(InputError, match="--column passed=verdict"):
+        rate(rows)
+    assert rate(rows, columns={"passed": "verdict"})["a"].false_alarm_rate == 1

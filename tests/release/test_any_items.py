@@ -13,11 +13,13 @@ import pytest
 from rankjudge import InputError, build, judge, make_release, rate
 from rankjudge.core.records import Document, Label
 from rankjudge.readers.sources import open_source
+from tests.generation.test_logs import log
 from tests.release.sources import agent_logs, card, files_in, judged_run, rows, twins
 from tests.support.chat_server import ChatServer
 from tests.support.pairs import make_pairs, write_pairs
 from tests.support.planting import planter
 from tests.support.scripted import builder
+from tests.support.tables import json_lines, write
 
 PREFERENCES = [
     replace(pair, label=Label(pair.label.verdict), generator=None) for pair in make_pairs(6)
@@ -191,3 +193,53 @@ def test_publishing_withdraws_from_the_head_and_names_what_history_keeps(cli, hu
     assert hub.repos["dataset", "me/pairs"].files().keys() == {*files_in("fewer"), ".gitattributes"}
     assert "history" not in said[0]
     assert "drops or changes 2 items, such as 'pair-0001'" in said[1]
+
+
+@pytest.mark.parametrize("planting", ["paper", "mirrored", "logs"])
+@pytest.mark.parametrize("hashed", [True, False], ids=["format 2", "format 1"])
+def test_a_built_item_redacted_in_place_takes_all_that_quotes_it(planting, hashed):
+    documents = [Document(f"d{n}", "law", f"Clause {n} runs for years. " * 20) for n in range(3)]
+    source = {"docs": documents, "pairs": 12, "planting": planting}
+    if planting == "logs":
+        logs = [log(n, context=f"Clause {n}.") for n in range(3)]
+        source = {"logs": write("logs.jsonl", json_lines(logs))}
+    with ChatServer(builder if planting == "paper" else planter) as server:
+        build(**source, generator=server.model(), out="run", progress=False)
+    judge("run", {"name": "quotes", "function": lambda context: context}, keep_going=True)
+    if not hashed:
+        old = pq.read_table("run/matches.parquet").drop_columns("item_hash")
+        pq.write_table(old, "run/matches.parquet")
+    checks = pq.read_table("run/verification.parquet")
+    quoting = checks.drop_columns("reason").append_column("reason", checks["document_id"])
+    pq.write_table(quoting, "run/verification.parquet")
+    assert "Edited since" not in str(make_release("run", version="1.0.0", out="whole").notes)
+    assert len(rows("whole", "verification")) == len(checks)
+
+    items = pq.read_table("run/pairs.parquet")
+    first = items.slice(0, 1).to_pylist()[0]
+    secret = first["context"][:8]
+    redacted = pc.replace_substring(items["context"], secret, "A clause")
+    pq.write_table(
+        items.drop_columns("context").append_column("context", redacted), "run/pairs.parquet"
+    )
+    make_release("run", version="1.0.1", out="release")
+    assert secret in everything("whole") and secret not in everything("release")
+    left = {row["reason"] for row in rows("release", "verification")}
+    assert left == set(checks["document_id"].to_pylist()) - {first["document_id"]}
+
+
+def test_a_run_that_lags_behind_its_source_is_not_released():
+    def save(*answers):
+        write("logs.jsonl", json_lines([{"ask": "Who?", "say": one} for one in answers]))
+
+    columns = {"prompt": "ask", "completion": "say"}
+    save("Ms Private.", "Nobody.")
+    judge("logs.jsonl", out="run", columns=columns)
+    save("Ms Private.", "Nobody.", "A new log withdraws nothing.")
+    make_release("run", version="1.0.0", out="whole")
+    save("[redacted]", "Nobody.")
+    with pytest.raises(InputError, match=r"holds 1 item that .*logs\.jsonl no longer does"):
+        make_release("run", version="1.0.1", out="release")
+    judge("logs.jsonl", out="run", columns=columns)
+    make_release("run", version="1.0.1", out="release")
+    assert "Ms Private" not in everything("release")

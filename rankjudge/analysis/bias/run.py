@@ -168,7 +168,7 @@ def measure_bias(
 def _on_items(
     given: Any, judge: JudgeLike, limit: int | None, seed: int, columns: Mapping[str, str] | None
 ) -> _Trial:
-    items, taxonomy, source, notes = opened = open_items(given, columns=columns)
+    items, taxonomy, source, notes, _ = opened = open_items(given, columns=columns)
     items = sample_pairs(items, len(items), seed)
     pairs = sorted([item for item in items if item.is_pair][:limit], key=lambda pair: pair.context)
     lists = [(item, found) for item in items if (found := first_list(item.better))][:limit]

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from rankjudge.core.records import Item, Label
-from rankjudge.core.text import digest
 from rankjudge.generation.calls import Shape
+from rankjudge.generation.cascade import named
 from rankjudge.generation.jobs import REPORT_TOKENS, Call, Job, Settings, conversation_tokens
 from rankjudge.generation.paper import checks
 from rankjudge.generation.paper.steps import BOTH_SIDES, Blueprints, Conversations, Steps
@@ -120,9 +120,8 @@ class PaperJob(Job):
         first, second = (self._conversations[side] for side in BOTH_SIDES)
         if candidate.verdict == "B":
             first, second = second, first
-        content = digest([candidate.slot, document.text, first, second])
-        return Item(
-            f"{document.domain}-{content[:12]}",
+        pair = Item(
+            "",
             (first, second),
             Label(candidate.verdict, candidate.flawed_round, candidate.failure.name),
             context=document.text,
@@ -132,3 +131,4 @@ class PaperJob(Job):
             document_id=document.document_id,
             language=self.settings.language,
         )
+        return named(pair, candidate.slot)

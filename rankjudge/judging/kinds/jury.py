@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,11 @@ class JuryVote(Answerer):
         return [item.generator]
 
     def vote(self, ballots: Sequence[Judgment]) -> Judgment:
-        """A member with an unusable reply or a tie abstains."""
+        """A member with an unusable reply or a tie abstains. Bare scores give their median."""
+        given = [ballot.answer for ballot in ballots if ballot.status == "ok"]
+        scores = [one.score for one in given if one.score is not None]
+        if scores and not any(map(_side, given)):  # no member has a threshold
+            return Judgment("ok", Answer(score=median(scores)), form="score")
         forms = {self.form, *(ballot.form for ballot in ballots if ballot.status == "ok")}
         whole = forms <= {None, "diagnosis"}
         answers = [
@@ -52,6 +57,10 @@ class JuryVote(Answerer):
         codes = np.unique(said, return_inverse=True)[1].reshape(said.shape)
         codes[0, said[0] == ""] = -1
         seats = np.arange(len(ballots))
+        if any(answer.passed is not None for answer in answers):
+            # All who pass a single agree in full, and must not outvote more who differ on the flaw.
+            first = prevailing(support(codes[[0, 0, 0], :, None], len(seats)), seats[None]).item()
+            codes[0, codes[0] != codes[0, first]] = -1
         seat = prevailing(support(codes[..., None], len(seats)), seats[None]).item()
         adopted = ballots[seat]
         form = "diagnosis" if whole else "verdict"
@@ -95,11 +104,17 @@ class JuryVote(Answerer):
                 return measured(
                     Judgment("error", error=f"{name}: {ballot.error}"), question, ballots
                 )
-        voted = self.vote(ballots)
+        voted = self.vote(list(map(_higher_is_better, asked, ballots)))
         record = "\n".join(
             f"{name}: {_in_words(one, voted.form == 'diagnosis')}" for name, one in cast
         )
         return measured(replace(voted, reply=record), question, ballots)
+
+
+def _higher_is_better(member: OneJudge, ballot: Judgment) -> Judgment:
+    if member.judge.higher != "worse" or ballot.answer.score is None:
+        return ballot
+    return replace(ballot, answer=replace(ballot.answer, score=-ballot.answer.score))
 
 
 def _side(answer: Answer) -> str:
