@@ -1,5 +1,6 @@
 """The `rankjudge` command: argument parsing and printing only."""
 
+import atexit
 import gc
 import sys
 from typing import Annotated, NoReturn
@@ -70,6 +71,7 @@ def _options(
 
 def main() -> None:
     gc.set_threshold(50_000)  # imports make many objects and no garbage
+    atexit.register(gc.freeze)  # or Python spends a tenth of a short command taking them apart
     try:
         # Found only when the results are saved, it would end a run that has been paid for.
         if not all(map(is_encodable, sys.argv[1:])):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
@@ -17,6 +18,7 @@ Status = Literal["ok", "invalid", "truncated", "error"]
 Form = Literal["diagnosis", "verdict", "pass_fail", "score"]
 Criterion = Literal["joint", "verdict-round", "verdict"]
 
+_ROWS_HELD = 250
 DEFAULT_DOMAIN = "general"
 WRONG = ("invalid", "truncated")  # the judge's own failures, which earn nothing
 UNSCORED = ("error",)  # a service's failure, which a rerun tries again
@@ -282,7 +284,15 @@ def items_table(items: Iterable[Item], columns: Iterable[str] | None = None) -> 
     sides = [name for name, kind in types.items() if kind == CONVERSATION]
     if any(len(message) > 2 for row in rows for name in sides for message in row.get(name, ())):
         types |= dict.fromkeys(sides, CONVERSATION_WITH_TOOLS)
-    return pa.Table.from_pylist(rows, schema=pa.schema(types))
+    return rows_table(rows, pa.schema(types))
+
+
+def rows_table(rows: Iterable[dict[str, Any]], schema: pa.Schema) -> pa.Table:
+    """A few rows at a time: as dicts, or as one growing column, they take far more memory."""
+    remaining, row = iter(rows), pa.struct(schema)
+    parts = iter(lambda: list(islice(remaining, _ROWS_HELD)), [])
+    batches = [pa.RecordBatch.from_struct_array(pa.array(part, row)) for part in parts]
+    return pa.Table.from_batches(batches, schema)
 
 
 def matches_table(columns: dict[str, Any]) -> pa.Table:

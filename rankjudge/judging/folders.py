@@ -6,6 +6,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -79,22 +80,23 @@ def save_run(
                 f"{counted(len(withdrawn), 'item')} left {run.path}, because the source no "
                 "longer holds them. Their replies are still stored."
             )
-        if (earlier := run.table("matches")) is not None:
-            replaced = _among(earlier, matches)
+        held = run.table("matches", ["judge", "pair_id"]) or matches[:0]
+        replaced, kept, dropped = _among(held, matches), held[:0], held[:0]
+        if not replaced.all() and (earlier := run.table("matches")):  # else no reply need be read
             stale = _stale(earlier, unchanged) | is_among(earlier["judge"], reset)
             kept = _with_documents(earlier.filter(~replaced & ~stale), unchanged)
             dropped = earlier.filter(stale & ~replaced & ~is_among(earlier["pair_id"], withdrawn))
-            redone = set(earlier["judge"].filter(replaced).unique().to_pylist())
-            notes += _notes(judges, reset & redone, kept, len(dropped))
             matches = pa.concat_tables([kept, matches])
             if (answered := run.table("judgments")) is not None:
                 judgments = pa.concat_tables([answered.filter(_among(answered, kept)), judgments])
+        redone = set(held["judge"].filter(replaced).unique().to_pylist())
+        notes += _notes(judges, reset & redone, kept, len(dropped))
 
         # The record marks the folder as ours, and goes before any table. The new settings and
         # items go after the matches, so that a kill in between cannot hide which rows are stale.
         run.update_record()
-        run.replace_table("judgments", judgments.sort_by(MATCH_ORDER))
-        run.replace_table("matches", matches.sort_by(MATCH_ORDER))
+        run.replace_table("judgments", _in_order(judgments))
+        run.replace_table("matches", _in_order(matches))
         if takes_items:
             origins |= dict.fromkeys(items, _origin(run, given))
             if current != stored:
@@ -137,6 +139,12 @@ def check_current(source: Source) -> None:
                 f"such as {gone[0]!r}. Judge that file again with --out {source.given}, so that no "
                 "withdrawn text is released. To release the run as it is, rename the file."
             )
+
+
+def _in_order(table: pa.Table) -> pa.Table:
+    """Without a copy of every reply, if it is in order already."""
+    order = pc.sort_indices(table, MATCH_ORDER)
+    return table if np.array_equal(order, np.arange(len(order))) else table.take(order)
 
 
 def _origin(run: RunFolder, given: Items) -> str:

@@ -1,8 +1,7 @@
 """Judgments as tables: one row for each, and the matches that they add up to."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from rankjudge.core.records import (
     WRONG,
     Item,
     Judgment,
+    rows_table,
 )
 from rankjudge.core.scoring import award_credit
 from rankjudge.judging.judges import Judge
@@ -25,7 +25,6 @@ from rankjudge.judging.protocols import answer_columns
 
 Row = dict[str, Any]
 
-_ROWS_HELD = 1000  # before they become a table, which takes far less memory
 _SHOWN = {(0, 1): "AB", (1, 0): "BA", (0,): "A", (1,): "B"}
 _CREDITS = [name for name in MATCH_SCHEMA.names if name.startswith("correct")]
 
@@ -56,7 +55,7 @@ def scored_matches(judge: Answerer, judged: Judged) -> pa.Table:
         own["threshold"] = settings.threshold
         own["higher"] = "worse" if settings.higher == "worse" else None
     rows = (own | row for item, judgments in judged for row in _repeats(judge, item, judgments))
-    scored = award_credit(_table(rows, MATCH_SCHEMA))
+    scored = award_credit(rows_table(rows, MATCH_SCHEMA))
     if judge.repeats == 1:
         return scored
     statuses = np.array(scored["status"].to_pylist()).reshape(-1, judge.repeats)
@@ -86,13 +85,7 @@ def judgments_table(judge: str, judged: Judged) -> pa.Table:
         for item, judgments in judged
         for one in judgments
     )
-    return _table(rows, JUDGMENT_SCHEMA)
-
-
-def _table(rows: Iterator[Row], schema: pa.Schema) -> pa.Table:
-    parts = iter(lambda: list(islice(rows, _ROWS_HELD)), [])
-    batches = (pa.RecordBatch.from_struct_array(pa.array(p, pa.struct(schema))) for p in parts)
-    return pa.Table.from_batches(list(batches), schema)
+    return rows_table(rows, JUDGMENT_SCHEMA)
 
 
 def _repeats(judge: Answerer, item: Item, judgments: list[Judgment]) -> list[Row]:

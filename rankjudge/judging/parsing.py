@@ -158,8 +158,11 @@ def named_fields(found: Mapping[Any, Any], names: Mapping[str, str]) -> dict[str
     """The fields of `found`, or of the one object wrapped in it, that `names` knows."""
 
     def known(fields: Mapping[Any, Any]) -> dict[str, Any]:
-        keyed = ((names.get(_field_key(key)), value) for key, value in fields.items())
-        return {name: value for name, value in keyed if name and value is not None}
+        return {
+            name: value
+            for key, value in fields.items()
+            if value is not None and (name := names.get(_field_key(key)))
+        }
 
     if fields := known(found):
         return fields

@@ -48,6 +48,7 @@ class Prompt:
             raise InputError(f"{path}, line {line}: {error.message}") from error
         except (RecursionError, SyntaxError) as error:
             raise InputError(f"{path} is nested too deeply.") from error
+        self._template.globals = dict(_JINJA.globals)  # each use copies them, a ChainMap slowly
         blocks = set(self._template.blocks)
         if blocks and ("user" not in blocks or not blocks.issubset(_ROLES)):
             raise InputError(f"{path}: use a 'user' block and at most a 'system' block, or none.")

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pkgutil import resolve_name
 from typing import Any, Literal, Self
 from urllib.parse import SplitResult, parse_qsl, urlsplit
@@ -167,16 +168,11 @@ class Model(BaseModel):
     @property
     def typed_url(self) -> str | None:
         """The URL in ID@URL. It may hold secrets."""
-        return self._parts()[1]
+        return _parts(self.model)[1]
 
     @property
     def model_id(self) -> str:
-        return self._parts()[0]
-
-    def _parts(self) -> tuple[str, str | None]:
-        rest = self.model.partition(":")[2]
-        found = "://" in rest and _WITH_URL.fullmatch(rest)
-        return (found[1], found[2]) if found else (rest, None)
+        return _parts(self.model)[0]
 
     @property
     def public_model(self) -> str:
@@ -254,6 +250,13 @@ def language_model(given: ModelLike) -> Model:
     if not model.kind.writes:
         raise InputError(f"{model.label} cannot write text; name a language model.")
     return model
+
+
+@lru_cache(1024)
+def _parts(model: str) -> tuple[str, str | None]:
+    rest = model.partition(":")[2]
+    found = "://" in rest and _WITH_URL.fullmatch(rest)
+    return (found[1], found[2]) if found else (rest, None)
 
 
 def _fits(prefix: str, rest: str, *, needs_url: bool) -> bool:

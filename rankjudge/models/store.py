@@ -70,7 +70,7 @@ class Store:
                 self._db.execute(f"PRAGMA user_version = {VERSION}")
 
     def answer(self, key: str) -> Reply | None:
-        return self._reply("SELECT reply FROM answers WHERE key = ?", key)
+        return self._reply("SELECT CAST(reply AS BLOB) FROM answers WHERE key = ?", key)
 
     def final(self, key: str) -> Reply | None:
         """The answer, or else a reply that the token limit cut, as it would cut the next."""

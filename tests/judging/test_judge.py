@@ -66,7 +66,7 @@ def test_judges_share_a_prompt_only_when_asked_alike_and_cannot_change_it():
 
 def test_a_long_run_keeps_every_match_in_order(monkeypatch):
     whole = rankjudge.judge(PAIRS).matches
-    monkeypatch.setattr("rankjudge.judging.matches._ROWS_HELD", 5)
+    monkeypatch.setattr("rankjudge.core.records._ROWS_HELD", 5)
     assert rankjudge.judge(PAIRS[::-1]).matches.equals(whole)
     assert whole.equals(whole.sort_by([("judge", "ascending"), ("pair_id", "ascending")]))
 

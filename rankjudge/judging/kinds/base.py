@@ -1,6 +1,6 @@
 """What every kind of judge shares: from an item to its questions, and on to their judgments."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any
@@ -109,10 +109,11 @@ class OneJudge(Answerer):
 
 def measured(judgment: Judgment, question: Question, calls: Sequence[Any]) -> Judgment:
     """As the judgment of `question`, with the tokens and cost of its replies or judgments."""
-    return replace(judgment, sides=question.sides, repeat=question.repeat, **totals(calls))
+    read = judgment.status, judgment.answer, judgment.reply, judgment.error, judgment.form
+    return Judgment(*read, question.sides, question.repeat, **totals(calls))
 
 
-def totals(calls: Iterable[Any]) -> dict[str, Any]:
+def totals(calls: Sequence[Any]) -> dict[str, Any]:
     """Tokens and cost, each None where nobody measured it."""
     sums: dict[str, Any] = dict.fromkeys(MEASURES)
     for call in calls:

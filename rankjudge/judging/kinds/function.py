@@ -1,11 +1,13 @@
 """A Python function as a judge."""
 
 import asyncio
-import copy
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
+
+import orjson
 
 from rankjudge.core.conversations import last_exchange, transcript
 from rankjudge.core.records import SIDES, Item
@@ -29,10 +31,13 @@ class Function(PromptedModel):
         # Nothing tells us that a function is still the same, unless its owner does.
         self._version = judge.version or f"{wording.run_id} {id(judge.function)}"
 
-    def _compares(self) -> bool:
+    @cached_property
+    def _names(self) -> list[str]:
         assert self.judge.function
-        names = set(_required(self.judge.function))
-        return super()._compares() and names.isdisjoint(_ONE_CONVERSATION)
+        return _required(self.judge.function)
+
+    def _compares(self) -> bool:
+        return super()._compares() and set(self._names).isdisjoint(_ONE_CONVERSATION)
 
     def is_unproven(self, item: Item) -> bool:
         return not self.questions(item)[0].is_comparison
@@ -42,11 +47,11 @@ class Function(PromptedModel):
         item = question.item
         asked = [self._version, item.item_id, *filter(None, (question.repeat, item.reference))]
         request = replace(self.wording.request(question), attempt=int(digest(asked)[:15], 16))
-        call = _Call(self.judge.function, lambda: self._argument(question))
+        call = _Call(self.judge.function, self._names, lambda: self._argument(question))
         return await caller.ask(self.judge, request, backend=call)
 
     def _argument(self, question: Question) -> dict[str, Any]:
-        item, shown = question.item, question.conversations
+        item, shown = question.item, _copied(question.conversations)
         argument = {
             "pair_id": item.item_id,
             "domain": item.domain,
@@ -66,13 +71,13 @@ class _Call:
     """A back end that answers one question by calling the function on it."""
 
     function: Callable[..., Any]
+    names: list[str]  # of its required parameters
     argument: Callable[[], Mapping[str, Any]]
 
     async def complete(self, request: Request) -> Reply:
-        # A copy, so that a function which edits its argument cannot change what others see.
-        argument = copy.deepcopy({**self.argument(), "messages": request.messages})
+        argument = {**self.argument(), "messages": _copied(request.messages)}
         try:
-            if (names := _required(self.function)) and argument.keys() >= set(names):
+            if (names := self.names) and argument.keys() >= set(names):
                 returned = await asyncio.to_thread(self.function, **{n: argument[n] for n in names})
             else:
                 returned = await asyncio.to_thread(self.function, argument)
@@ -85,6 +90,11 @@ class _Call:
 
     async def close(self) -> None:
         pass
+
+
+def _copied(messages: Any) -> Any:
+    """So that a function which edits its argument cannot change what others see."""
+    return orjson.loads(orjson.dumps(messages))
 
 
 def _required(function: Callable[..., Any]) -> list[str]:
