@@ -40,10 +40,13 @@ release:
     - "Documents, policies and logs: fictional, written by Claude (Anthropic) for this project, under the MIT licence."
     - >-
       batch:claude is Claude, answering request files, many requests to a context. Its version, sampling
-      settings, tokens and cost were not recorded. Judges saw no labels.
+      settings, tokens and cost were not recorded, and it was told to reason briefly. The two sides of a
+      pair, their verification, each judging set-up and the audit had separate contexts. No verifier or
+      judge saw a label, or two pairs from one base; it did see other pairs about the same document,
+      which can help a judge that is shown less of it.
     - >-
       SmolLM2-135M-Instruct and -360M-Instruct, by Hugging Face, and cross-encoder/nli-MiniLM2-L6-H768
-      ran on a CPU. The figure check and the NLI checker are in dataset_builder/starter/checkers.py.
+      ran on a CPU. The figure check and the NLI checker are in dataset_builder/starter.
   limits:
     - >-
       One model wrote the documents, generated and verified the pairs, audited them, and is the panel's

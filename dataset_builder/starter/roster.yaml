@@ -6,11 +6,11 @@
 - { model: "batch:claude", context_chars: 2000, analysis: false, limit: 210 }
 
 - name: figure check (rule)
-  model: python:checkers.py:figures
+  model: python:figures.py:figures
   answers: pass_fail
   version: "1"
 - name: NLI groundedness (nli-MiniLM2-L6-H768)
-  model: python:checkers.py:groundedness
+  model: python:groundedness.py:groundedness
   answers: score
   version: "1"
   limit: 54

@@ -27,7 +27,7 @@ from tests.support.scripted import between, prompt_of
 CHECKOUT = Path(__file__).parents[2]
 STARTER = CHECKOUT / "dataset_builder/starter"
 FIRST = CHECKOUT / "tests/fixtures/format-1"
-FIGURES = {"model": f"python:{STARTER}/checkers.py:figures", "answers": "pass_fail", "version": "1"}
+FIGURES = {"model": f"python:{STARTER}/figures.py:figures", "answers": "pass_fail", "version": "1"}
 
 
 def reads_marks(body):
@@ -173,7 +173,7 @@ def test_a_run_on_the_first_starter_is_left_alone(made, monkeypatch, by_this_ver
 
 
 def test_the_figure_check_reads_figures_as_they_are_written():
-    figures = runpy.run_path(str(STARTER / "checkers.py"))["figures"]
+    figures = runpy.run_path(str(STARTER / "figures.py"))["figures"]
 
     def passes(answer):
         said = [{"role": "user", "content": "In 2019?"}, {"role": "assistant", "content": answer}]
