@@ -31,7 +31,8 @@ def follow(page, cli, swaps=(), env=None, check_output=True):
             assert done.returncode == (3 if "Gate failed." in shown else 0), done.stderr
             if check_output:
                 printed = _plain(done.stdout)
-                assert [row for row in shown if _plain(row.removesuffix("…")) not in printed] == []
+                for row in shown:
+                    assert _plain(row.removesuffix("…")) in printed, f"{row}\n{done.stdout}"
             ran.append(line.split()[0])
     return ran
 
