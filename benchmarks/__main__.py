@@ -19,6 +19,7 @@ USUAL = {
     "startup": [],
     "features": [],
     "resume": [],
+    "logs": [],
     "ragged": [],
     "rating": [],
     "metric": [],

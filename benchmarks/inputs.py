@@ -116,7 +116,7 @@ def write_pairs(path, pairs):
     return path
 
 
-def write_panel(folder, judges, pairs, seed=0):
+def write_panel(folder, judges, pairs, seed=0, missing=0.0):
     """pairs.parquet, and matches.parquet with every column that the analyses read."""
     writer = Writer(seed)
     matches = simulated_matches(judges, pairs, seed=seed, mislabelled=0.03)
@@ -124,7 +124,8 @@ def write_panel(folder, judges, pairs, seed=0):
     replies = replies.take(writer.random.integers(len(replies), size=len(matches)))
     matches = matches.set_column(matches.column_names.index("reply"), "reply", replies)
     folder.mkdir(exist_ok=True)
-    pq.write_table(matches, folder / "matches.parquet")
+    kept = np.random.default_rng(seed).random(len(matches)) >= missing
+    pq.write_table(matches.filter(kept), folder / "matches.parquet")
     write_pairs(folder / "pairs.parquet", writer.pairs_on(matches))
 
 

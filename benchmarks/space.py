@@ -4,6 +4,7 @@ Each change of a filter is made once, on a server that has just started. The ana
 many times follow their tab in a request of their own, which is timed apart.
 """
 
+import argparse
 import html
 import re
 import time
@@ -83,8 +84,11 @@ def visit(folder):
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--missing", type=float, default=0, help="the share of matches left out")
+    missing = parser.parse_args().missing
     with TemporaryDirectory() as folder:
-        write_panel(Path(folder, "panel"), JUDGES, PAIRS)
+        write_panel(Path(folder, "panel"), JUDGES, PAIRS, missing=missing)
         seen = visit(Path(folder, "panel"))
     print_header("Tab", "Change", "Seconds", "kB, uncompressed", left=2)
     for tab, change, seconds, size in seen.changes + seen.refits:

@@ -174,29 +174,32 @@ def _figures(matches: pa.Table) -> dict[str, Any]:
     documents = np.where(documents < 0, documents.max() + 1 + np.arange(len(documents)), documents)
     clustered = matches["document_id"].null_count < len(matches)
 
+    gaps = {name: np.isnan(earned).any() for name, earned in credit.items()}
+
     def over(rows: Any) -> dict[str, Any]:
         figures: dict[str, Any] = {}
         for name, earned in credit.items():
             earned = earned[rows]
-            known = ~np.isnan(earned)
+            known: Any = ~np.isnan(earned) if gaps[name] else slice(None)
+            earned = earned[known]
             figures[name] = figures[f"{name}_interval"] = None
-            if count := int(known.sum()):
-                earned = earned if count == len(earned) else earned[known]
+            if count := len(earned):
                 if clustered:
                     found = share(earned, documents[rows][known])
                     value, interval = found.value, [found.low, found.high]
                 else:
-                    value, interval = earned.sum() / count, list(wilson(earned.sum(), count))
+                    total = float(earned.sum())
+                    value, interval = total / count, list(wilson(total, count))
                 figures |= {name: float(value), f"{name}_interval": interval}
         strictest = "joint_accuracy" if joint else "verdict_accuracy"
         figures |= {f"accuracy{end}": figures[strictest + end] for end in ("", "_interval")}
         counted = scored[rows]
-        count = int(counted.sum())
+        count = int(np.count_nonzero(counted))
         for name in ("invalid", "truncated"):
             figures[f"{name}_rate"] = (
-                int((status[name][rows] & counted).sum()) / count if count else None
+                int(np.count_nonzero(status[name][rows] & counted)) / count if count else None
             )
-        failed = int(status["error"][rows].sum())
+        failed = int(np.count_nonzero(status["error"][rows]))
         cautious = (
             (figures["accuracy"] or 0) * count / (count + failed) if failed else figures["accuracy"]
         )

@@ -147,6 +147,8 @@ def decimals(column: pa.ChunkedArray, decimal_comma: bool) -> NDArray[np.float64
 
 
 def integers(column: pa.ChunkedArray, decimal_comma: bool, kind: pa.DataType) -> pa.Array:
+    if column.null_count == len(column):
+        return pa.nulls(len(column), kind)
     if _is_numeric(column):
         values = _floats(column)
     else:
