@@ -206,7 +206,7 @@ def _continues(run: RunFolder, given: Items) -> bool:
     stored = _stored_items(run)
     origins, shared = _origins(run, stored), list(_still_given(given, stored))
     nameless = (_is_nameless(run, origin) for origin in {origins[i.item_id] for i in shared})
-    return len(shared) == len(stored) or any(nameless)
+    return sum(stored[item.item_id] == item for item in shared) == len(stored) or any(nameless)
 
 
 def _stored_items(run: RunFolder) -> dict[str, Item]:

@@ -134,7 +134,7 @@ def best_jury(
     def flawed(met: Flags) -> Flags | None:
         if passes is None or len(set(passes[held_out][met])) < 2:
             return None
-        return ~passes[held_out][met]
+        return np.asarray(~passes[held_out][met])
 
     def choice(members: Indices) -> Choice:
         spend, earned = float(cost[judges[members]].sum()), examined(members)
@@ -205,7 +205,7 @@ def _candidates(
     if results.knows("label_passed"):
         scores, passed = (results.grid(results.table[name]) for name in ("score", "passed"))
         undecided = ~np.isnan(scores).all(axis=0) & np.isnan(passed).all(axis=0)
-        bars["a score with no `threshold`, which casts no vote"] = undecided
+        bars["a score with no `threshold`, which casts no vote"] = np.asarray(undecided)
     if limit is not None:
         bars |= {"no recorded cost": np.isnan(cost), "over the limit alone": _over(cost, limit)}
     names, notes, out = np.array(results.judges), [], np.zeros(len(cost), bool)

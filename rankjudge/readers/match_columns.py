@@ -81,8 +81,20 @@ def plain_columns(table: Table) -> tuple[dict[str, Any], list[str]]:
             "Name yours with --column OURS=THEIRS."
         )
     overruled = _apply_statuses(columns, len(table))
+    _mark_gaps_as_failed(columns, len(table))
     note = f"{table.name}: in {overruled:,} rows the status overrules the value of correct."
     return columns, [note] if overruled else []
+
+
+def _mark_gaps_as_failed(columns: dict[str, Any], rows: int) -> None:
+    """A row with no status, credit or answer was asked and not scored, so it lifts no judge."""
+    told = [columns[n] for n in ("status", *CREDITS, "verdict", "passed", "score") if n in columns]
+    if not told or not all(cells.null_count for cells in told):
+        return
+    gaps = np.all([is_true(cells.is_null()) for cells in told], axis=0)
+    columns["status"] = pc.if_else(
+        gaps, "error", columns.get("status", pa.nulls(rows, pa.string()))
+    )
 
 
 def scored(columns: dict[str, Any], rows: int) -> dict[str, Any]:

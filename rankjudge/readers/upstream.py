@@ -10,20 +10,6 @@ from rankjudge.core.columns import is_true, nullable
 from rankjudge.readers.match_columns import SIDES, scored
 from rankjudge.readers.tables import Table
 
-UPSTREAM_HEADERS = ("id", "better_is_a", "convo_a", "convo_b", "model.name", "judge.answer")
-
-# Where upstream keeps each column of a pair. It reads the `metadata` fields at the top level too.
-PAIR_COLUMNS = {
-    "pair_id": ("id",),
-    "conversation_a": ("convo_a",),
-    "conversation_b": ("convo_b",),
-    "context": ("metadata.context",),
-    "n_rounds": ("metadata.n_rounds",),
-    "flawed_round": ("metadata.bad_round_index", "bad_round_index"),
-    "failure_type": ("metadata.assistant_behavior_type", "assistant_behavior_type"),
-    "user_behavior": ("metadata.user_behavior_type", "user_behavior_type"),
-}
-
 
 def is_upstream(table: Table) -> bool:
     return "better_is_a" in table and "pair_id" not in table

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import rankjudge
+from rankjudge.core.records import Label
 from tests.support.chat_server import ChatServer
 from tests.support.pairs import make_pairs, write_pairs
 from tests.support.scripted import perfect_judge
@@ -91,3 +92,12 @@ def test_files_of_one_name_get_folders_of_their_own(server):
     asked = len(server.requests)
     assert rankjudge.judge(written("c/pairs.jsonl", PAIRS), server.model()).folder == folders[0]
     assert len(server.requests) == asked
+
+
+@pytest.mark.parametrize("change", [{"context": "Another document."}, {"label": Label("A")}])
+def test_the_same_conversations_in_another_file_of_that_name_displace_nothing(change, server):
+    other = written("b/pairs.jsonl", [replace(pair, **change) for pair in PAIRS])
+    runs = [
+        rankjudge.judge(one, server.model()) for one in (written("a/pairs.jsonl", PAIRS), other)
+    ]
+    assert [run.folder.name for run in runs] == ["pairs", "pairs-2"]

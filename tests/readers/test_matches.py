@@ -176,3 +176,17 @@ def test_a_verdict_of_pass_or_fail_is_sent_to_its_column():
     with pytest.raises(InputError, match="--column passed=verdict"):
         rate(rows)
     assert rate(rows, columns={"passed": "verdict"})["a"].false_alarm_rate == 1
+
+
+def test_leaving_its_wrong_matches_empty_does_not_lift_a_judge():
+    def results(judge, right, wrong):
+        return [
+            {"judge": judge, "pair_id": n, "correct": 1 if right(n) else wrong} for n in range(100)
+        ]
+
+    strong, weak = (lambda n: n % 10 > 0), (lambda n: n % 3 > 0)
+    board = rate(
+        results("strong", strong, 0) + results("weak", weak, 0) + results("shy", weak, None)
+    )
+    assert (board["strong"].rank, board["shy"].rank) == (1, board["weak"].rank)
+    assert (board["shy"].scored, board["shy"].failed) == (66, 34)
