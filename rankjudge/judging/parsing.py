@@ -378,6 +378,8 @@ def _final_marker(reply: str, form: _Form[Any], example: str) -> str:
 
 
 def _unescaped(text: str) -> str:
+    if "\\" not in text:
+        return text
     return _BOXED.sub(r"[[\1]]", text.replace("\\[", "[").replace("\\]", "]"))
 
 
