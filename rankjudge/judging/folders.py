@@ -126,11 +126,14 @@ def check_current(source: Source) -> None:
         is_table = path.is_file() and table_suffix(path) in TABLE_SUFFIXES  # and so no recipe
         if kind != "path" or not (is_table or path.is_dir()):
             continue
-        now = open_source(path, source.record.get("columns", {}).get(origin))
         judged_at = run.table_path("sources").stat().st_mtime
-        if all(file.stat().st_mtime < judged_at for file in now.files["pairs"]):
-            continue
-        held = {item.content_hash for item in now.items}
+        try:
+            now = open_source(path, source.record.get("columns", {}).get(origin))
+            if all(file.stat().st_mtime < judged_at for file in now.files["pairs"]):
+                continue
+            held = {item.content_hash for item in now.items}
+        except InputError:  # emptied, or no longer a table of items
+            held = set()
         if gone := [
             n for n in stored if origins[n] == origin and stored[n].content_hash not in held
         ]:

@@ -237,6 +237,9 @@ def test_a_run_that_lags_behind_its_source_is_not_released():
     judge("logs.jsonl", out="run", columns=columns)
     save("Ms Private.", "Nobody.", "A new log withdraws nothing.")
     make_release("run", version="1.0.0", out="whole")
+    save()
+    with pytest.raises(InputError, match="holds 2 items that"):
+        make_release("run", version="1.0.1", out="release")
     save("[redacted]", "Nobody.")
     with pytest.raises(InputError, match=r"holds 1 item that .*logs\.jsonl no longer does"):
         make_release("run", version="1.0.1", out="release")
