@@ -16,7 +16,7 @@
   limit: 54
 
 - { model: "local:HuggingFaceTB/SmolLM2-135M-Instruct", name: SmolLM2-135M-Instruct, analysis: false, limit: 24 }
-- { model: "local:HuggingFaceTB/SmolLM2-360M-Instruct", name: SmolLM2-360M-Instruct, analysis: false, limit: 12 }
+- { model: "local:HuggingFaceTB/SmolLM2-360M-Instruct", name: SmolLM2-360M-Instruct, analysis: false, limit: 4 }
 
 - baseline:random
 - baseline:first
