@@ -3,11 +3,13 @@
 import json
 from collections import Counter
 from pathlib import Path
+from statistics import fmean
 
 import datasets
 import pytest
 
 import rankjudge
+from rankjudge.readers.audit_labels import read_details
 from rankjudge.readers.documents import read_documents
 from rankjudge.readers.logs import read_logs
 from rankjudge.readers.sources import open_source
@@ -16,6 +18,7 @@ from rankjudge.release.shortcuts import find_shortcuts
 
 CHECKOUT = Path(__file__).parents[1]
 STARTER = open_source("starter")
+CARD = (STARTER.folder / "README.md").read_text(encoding="utf-8")
 
 
 @pytest.fixture(scope="module")
@@ -67,3 +70,68 @@ def test_the_panel_had_todays_default_prompt():
         [None] * len(STARTER.pairs), "starter", panel="starter", prompt="default"
     )
     assert result["notes"] == []
+
+
+def test_it_has_all_its_parts():
+    def part(pair):
+        if pair.taxonomy or pair.language != "English":
+            return pair.taxonomy or "translated"
+        return "long" if len(pair.context.split()) >= 2400 and pair.n_rounds >= 12 else "main"
+
+    parts = Counter(map(part, STARTER.pairs))
+    assert parts >= Counter(main=420, long=84, translated=84, agent=112)
+    assert len({pair.cluster for pair in STARTER.pairs}) >= 90
+    assert max(Counter(pair.base_id for pair in STARTER.pairs).values()) <= 4
+    assert len({pair.language for pair in STARTER.pairs}) == 5
+
+
+def test_where_the_document_was_edited_the_conversations_give_nothing_away(shortcuts):
+    edited = [pair for pair in STARTER.pairs if pair.edited == "document"]
+    rows = STARTER.matches.table.select(["judge", "pair_id", "correct_verdict"]).to_pylist()
+    blind = {r["pair_id"]: r["correct_verdict"] for r in rows if "no document" in r["judge"]}
+    found = find_shortcuts(edited, {"blind": blind})
+    assert {"fabricated_answer", "no_clarification", "unnecessary_refusal"} <= found.by_type.keys()
+    for name, guesses in found.rows:
+        for rule in (*guesses.no_document, guesses.bag_of_words, guesses.question_marks):
+            assert 0.45 <= rule.accuracy <= 0.55, (name, rule)
+    table = CARD.partition("## Shortcuts")[2]
+    assert all(f"| {name} |" in table for name in shortcuts.by_type)
+
+
+def test_the_panel_has_a_middle():
+    rows = rankjudge.rate("starter").judges
+    middle = [
+        row.judge
+        for row in rows
+        if (0.15 <= row.accuracy <= 0.9 if row.scored else 0.6 <= row.balanced_accuracy <= 0.9)
+        and "few_pairs" not in row.flags
+    ]
+    assert len(middle) >= 3, [(row.judge, row.accuracy, row.balanced_accuracy) for row in rows]
+    assert "### Where the best judge fails" in CARD
+    assert ("near 100%" in CARD) == (max(rows, key=lambda row: row.scored).accuracy >= 0.95)
+
+
+def test_every_disagreement_and_fifty_random_pairs_were_audited():
+    rows = STARTER.matches.table.select(["judge", "pair_id", "correct"]).to_pylist()
+    disputed = {r["pair_id"] for r in rows if r["judge"] == "batch:claude" and r["correct"] != 1}
+    details = read_details(STARTER.audit_sheets())
+    assert disputed <= STARTER.labels.keys() == details["audit_model"].keys()
+    assert Counter(details["audit_sample"].values())["random"] >= 50
+    assert "The estimated share of wrong labels is" in CARD
+
+
+def test_the_probe_has_three_full_bands_that_differ(cli):
+    done = cli("probe", "starter", "--dry-run", "--json", env={"HF_HUB_OFFLINE": "1"})
+    plan = json.loads(done.stdout)
+    elo = {row["pair_id"]: row["elo"] for row in rankjudge.rate("starter").pairs}
+    trained = [band["samples"][0]["pair_ids"] for band in plan["bands"]]
+    assert list(map(len, trained)) == [100] * 3
+    hardest, middle, easiest = (fmean(map(elo.get, ids)) for ids in trained)
+    assert hardest > middle > easiest
+    documents = {pair.item_id: pair.cluster for pair in STARTER.pairs}
+    held_out = {documents[key] for key in plan["evaluation"]["pair_ids"]}
+    assert held_out.isdisjoint(documents[key] for ids in trained for key in ids)
+
+
+def test_it_is_small_enough_to_ship():
+    assert sum(path.stat().st_size for path in STARTER.folder.rglob("*") if path.is_file()) < 10**7

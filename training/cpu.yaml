@@ -2,6 +2,7 @@
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 device: cpu
 context: false # the document is left out of the prompt, to save time
+max_length: 2560 # and so are long conversations
 
 pairs_per_band: 12
 holdout: 0.25
