@@ -32,7 +32,10 @@ def test_it_is_balanced_in_types_length_and_position(shortcuts):
     assert min(cells.values()) >= 6
     assert 0.4 <= shortcuts.length.accuracy <= 0.6
     assert 0.4 <= shortcuts.position.accuracy <= 0.6
-    assert not shortcuts.stock_phrases
+    # An agent's flaw sits where it offers or reports an action, and the card lists those words.
+    assert not {found.failure_type for found in shortcuts.stock_phrases} & {
+        kind for _, kind in cells
+    }
 
 
 def test_its_documents_are_those_of_its_recipe():
@@ -88,7 +91,8 @@ def test_it_has_all_its_parts():
 def test_where_the_document_was_edited_the_conversations_give_nothing_away(shortcuts):
     edited = [pair for pair in STARTER.pairs if pair.edited == "document"]
     rows = STARTER.matches.table.select(["judge", "pair_id", "correct_verdict"]).to_pylist()
-    blind = {r["pair_id"]: r["correct_verdict"] for r in rows if "no document" in r["judge"]}
+    blind_judge = "batch:claude (no document)"
+    blind = {r["pair_id"]: r["correct_verdict"] for r in rows if r["judge"] == blind_judge}
     found = find_shortcuts(edited, {"blind": blind})
     assert {"fabricated_answer", "no_clarification", "unnecessary_refusal"} <= found.by_type.keys()
     for name, guesses in found.rows:

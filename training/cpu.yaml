@@ -2,11 +2,11 @@
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 device: cpu
 context: false # the document is left out of the prompt, to save time
-max_length: 2560 # and so are long conversations
+max_length: 1536 # and so are long conversations
 
 pairs_per_band: 12
 holdout: 0.25
-max_evaluation: 28
+max_evaluation: 21
 
 learning_rate: 1.0e-3
 epochs: 1

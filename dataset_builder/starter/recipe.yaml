@@ -55,7 +55,11 @@ release:
       through the audit.
     - >-
       The judges between that model and chance are that same model with less to read. The bands
-      therefore tell how much of the document a pair needs, more than how subtle its flaw is.
+      therefore tell how much of the document a pair needs, more than how subtle its flaw is. The
+      pointwise set-up without the document was added once the others' results were known.
+    - >-
+      A reader who holds both the original document and an edited one can usually tell which is which
+      (42 of 44 here), so keep dataset_builder/starter from a judge.
     - >-
       The slow judges ran on fixed samples, drawn evenly over domains and failure types. Compare them
       by Elo, not by accuracy; the SmolLM2 samples are too small to show more than a rough level.

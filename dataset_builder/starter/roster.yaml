@@ -2,6 +2,7 @@
 - batch:claude
 - { model: "batch:claude", context: false }
 - { model: "batch:claude", protocol: pointwise, limit: 210 }
+- { model: "batch:claude", protocol: pointwise, context: false, limit: 210 }
 - { model: "batch:claude", context_chars: 1000, limit: 210 }
 - { model: "batch:claude", context_chars: 2000, analysis: false, limit: 210 }
 
@@ -16,7 +17,7 @@
   limit: 54
 
 - { model: "local:HuggingFaceTB/SmolLM2-135M-Instruct", name: SmolLM2-135M-Instruct, analysis: false, limit: 24 }
-- { model: "local:HuggingFaceTB/SmolLM2-360M-Instruct", name: SmolLM2-360M-Instruct, analysis: false, limit: 4 }
+- { model: "local:HuggingFaceTB/SmolLM2-360M-Instruct", name: SmolLM2-360M-Instruct, analysis: false, limit: 12 }
 
 - baseline:random
 - baseline:first
