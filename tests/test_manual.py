@@ -97,17 +97,21 @@ def test_building(cli, stand_ins):
 
 
 def test_the_board(cli, stand_ins, tmp_path):
-    with HubServer(paid=False) as hub:
-        ran = follow("docs/board.md", cli, stand_ins, env=hub.env(tmp_path / "hf"))
-    assert {"rank", "compare", "bias", "audit", "release", "publish"} <= set(ran)
-
-    recipe = BLOCK.findall((CHECKOUT / "docs" / "board.md").read_text(encoding="utf-8"))[-1][1]
+    page = (CHECKOUT / "docs" / "board.md").read_text(encoding="utf-8")
     for pattern, stand_in in stand_ins.items():
-        recipe = re.sub(pattern, stand_in, recipe)
+        page = re.sub(pattern, stand_in, page)
+    roster, recipe = (text for language, text in BLOCK.findall(page) if language == "yaml")
+    Path("candidates.yaml").write_text(roster)
     Path("recipe.yaml").write_text(recipe)
     shutil.copytree(CHECKOUT / "dataset_builder" / "starter" / "documents", "handbook")
     done = cli("recipe", "recipe.yaml")
     assert done.returncode == 0, done.stderr
+
+    # The starter's static site takes long to write, so the recipe's small release stands in.
+    swaps = stand_ins | {"space board-1.0.0": "space releases/leases-1.0.0"}
+    with HubServer(paid=False) as hub:
+        ran = follow("docs/board.md", cli, swaps, env=hub.env(tmp_path / "hf"))
+    assert {"rank", "compare", "bias", "audit", "release", "publish"} <= set(ran)
 
 
 def test_the_reference_is_current():
