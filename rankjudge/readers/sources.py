@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from rankjudge.core.errors import InputError, explain
 from rankjudge.core.records import Item
+from rankjudge.core.text import plain_name
 from rankjudge.readers.audit_labels import (
     AUDIT_COLUMN,
     AUDIT_DETAILS,
@@ -100,11 +101,12 @@ class Source:
     def documents(self) -> dict[str, str | None]:
         """Each item's `cluster`, where the source holds items beside its matches."""
         paths = self.files["pairs"] if self.folder else []
-        if self.record and all(path.suffix == ".parquet" for path in paths):
-            # Our own tables mostly name the documents, and two columns are far quicker to read.
-            parts = [pq.ParquetFile(path).read(["pair_id", "document_id"]) for path in paths]
-            rows = [row for part in parts for row in part.to_pylist()]
-            if all(row.get("document_id") for row in rows):
+        if not self.columns and all(path.suffix == ".parquet" for path in paths):
+            # Most tables name their documents, and two columns are far quicker to read.
+            names = ["pair_id", "document_id"]
+            rows = [row for path in paths for row in pq.ParquetFile(path).read(names).to_pylist()]
+            ids = {row.get(name) for row in rows for name in names}
+            if rows and all(isinstance(one, str) and one and one == plain_name(one) for one in ids):
                 return {row["pair_id"]: row["document_id"] for row in rows}
         if not paths or not self.has_pairs:
             return {}
