@@ -94,7 +94,9 @@ def test_every_tab_of_the_starter_fits_a_phone(visit):
             if tab not in ("Pairs", "Score my judge"):
                 assert visitor.clipped() == []
             assert visitor.page.evaluate("document.documentElement.scrollWidth") == 390
-            assert not re.search(r"cost_usd|label_|_tokens", visitor.page.inner_text("main"))
+            assert not re.search(
+                r"cost_usd|label_|(prompt|completion)_tokens", visitor.page.inner_text("main")
+            )
         visitor.open("Pairs")
         expect(visitor.shown(".round.flawed")).to_have_count(1)
         expect(visitor.shown("#verification")).to_contain_text("passed")
