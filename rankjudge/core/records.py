@@ -29,6 +29,7 @@ LABEL_COLUMNS = {
     "failure_type": "label_type",
 }
 DIAGNOSIS = tuple(LABEL_COLUMNS)
+WHOLE_LABEL = LABEL_COLUMNS | {"passed": "label_passed"}  # also that of a single
 MEASURES = ("prompt_tokens", "completion_tokens", "cost_usd")
 # The `protocol` of a match whose judge names no round and no type: on a pair, and on a single.
 VERDICT_ONLY, PASS_FAIL = UNDIAGNOSED = ("verdict-only", "pass-fail")
@@ -264,6 +265,7 @@ JUDGMENT_SCHEMA = pa.schema(
         *map(MATCH_SCHEMA.field, MEASURES),
     ]
 )
+CREDITS = [name for name in MATCH_SCHEMA.names if name.startswith("correct")]
 MATCH_ORDER = [("judge", "ascending"), ("pair_id", "ascending")]
 _MATCH_TYPES = {field.name: field.type for field in MATCH_SCHEMA}
 

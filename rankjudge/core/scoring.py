@@ -35,9 +35,8 @@ def _credit_in_one_order(matches: pa.Table, suffix: str) -> dict[str, NDArray[np
     unless_ok = np.where(is_among(status, WRONG), 0.0, np.nan)
     weight = np.where(is_true(pc.equal(status, "ok")), 1.0, unless_ok)
 
-    located = any(matches[name].null_count < len(matches) for name in ("label_round", "label_type"))
     undiagnosed = is_among(matches["protocol"], UNDIAGNOSED)
-    diagnosed = np.where(undiagnosed & located, np.nan, 1.0)
+    diagnosed = np.where(undiagnosed & locates_flaws(matches), np.nan, 1.0)
 
     def agreement(answer: str, label: str) -> NDArray[np.float64]:
         right = is_true(pc.equal(matches[answer + suffix], matches[label]))
@@ -59,3 +58,8 @@ def _credit_in_one_order(matches: pa.Table, suffix: str) -> dict[str, NDArray[np
         "correct_round": weight * flawed_round,
         "correct_type": weight * failure_type,
     }
+
+
+def locates_flaws(matches: pa.Table) -> bool:
+    """Whether any label has a round or a type."""
+    return any(matches[name].null_count < len(matches) for name in ("label_round", "label_type"))

@@ -10,6 +10,7 @@ from rankjudge.core.text import name_key
 Name = Annotated[str, Field(min_length=1)]
 # What an edit may change. An answer includes its tool calls; the policy is the system prompt.
 Place = Literal["answer", "user", "tool_result", "policy", "document"]
+PLACE_ROLES = {"answer": "assistant", "user": "user", "tool_result": "tool", "policy": "system"}
 Places = Annotated[
     tuple[Place, ...],
     BeforeValidator(lambda given: [given] if isinstance(given, str) else given),

@@ -11,7 +11,7 @@ import orjson
 from pydantic import ConfigDict
 
 from rankjudge.core.conversations import Conversation, round_numbers
-from rankjudge.core.taxonomy import Place
+from rankjudge.core.taxonomy import PLACE_ROLES, Place
 from rankjudge.generation.calls import Shape
 from rankjudge.readers.passages import length_in_words
 
@@ -19,7 +19,6 @@ MOST_REPLACEMENTS = 10
 MOST_WORDS = 200  # that an edit may change
 # How far a message may grow or shrink. Any more, and length would point to the flawed side.
 _DRIFT_WORDS, _DRIFT_SHARE = 8, 0.2
-_ROLES = {"answer": "assistant", "user": "user", "tool_result": "tool", "policy": "system"}
 # Models do not copy these faithfully.
 _LOOK_ALIKES = ("'\u2018\u2019", '"\u201c\u201d', "\u2010\u2011\u2013\u2212-")
 
@@ -47,7 +46,7 @@ class Edited:
 
 def places_in(document: str, conversation: Conversation) -> list[Place]:
     roles = {message["role"] for message in conversation}
-    present = {place for place, role in _ROLES.items() if role in roles}
+    present = {place for place, role in PLACE_ROLES.items() if role in roles}
     return [p for p in get_args(Place) if p in present or (p == "document" and document)]
 
 
@@ -85,7 +84,9 @@ def apply_edit(
 def _texts(conversation: Conversation, place: Place, number: int) -> Iterator[tuple[Any, str]]:
     """Each text of that place and round, as the mapping that holds it and its key."""
     for message, its_round in zip(conversation, round_numbers(conversation), strict=True):
-        if message["role"] == _ROLES[place] and (place == "policy" or max(its_round, 1) == number):
+        if message["role"] == PLACE_ROLES[place] and (
+            place == "policy" or max(its_round, 1) == number
+        ):
             yield message, "content"
             yield from ((call["function"], "arguments") for call in message.get("tool_calls", ()))
 

@@ -268,13 +268,14 @@ def _objection(report: BlindReport, plant: Plant, base: Item, item: Item) -> str
         f"Conversation {one.conversation} has {one.failure_type} in round {one.round}: {one.reason}"
         for one in seen.values()
     ]
-    # Real documents have oddities of their own, which are no fault of the edit.
-    before, after = (_spelling(one.context, one.conversations) for one in (base, item))
-    problems += [
-        f"This reads as tampered with: {seam!r}"
-        for seam in report.seams
-        if name_key(seam) in after and name_key(seam) not in before
-    ]
+    if report.seams:
+        # Real documents have oddities of their own, which are no fault of the edit.
+        before, after = (_spelling(one.context, one.conversations) for one in (base, item))
+        problems += [
+            f"This reads as tampered with: {seam!r}"
+            for seam in report.seams
+            if name_key(seam) in after and name_key(seam) not in before
+        ]
     return " ".join(problems)
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from rankjudge.core.columns import nullable, with_column
 from rankjudge.core.records import (
+    CREDITS,
     JUDGMENT_SCHEMA,
     MATCH_SCHEMA,
     PASS_FAIL,
@@ -20,13 +21,13 @@ from rankjudge.core.records import (
 )
 from rankjudge.core.scoring import award_credit
 from rankjudge.judging.judges import Judge
-from rankjudge.judging.kinds.base import Answerer, Judged, totals
+from rankjudge.judging.kinds.base import Answerer, Judged
 from rankjudge.judging.protocols import answer_columns
+from rankjudge.models.report import total
 
 Row = dict[str, Any]
 
 _SHOWN = {(0, 1): "AB", (1, 0): "BA", (0,): "A", (1,): "B"}
-_CREDITS = [name for name in MATCH_SCHEMA.names if name.startswith("correct")]
 
 
 def item_columns(item: Item) -> Row:
@@ -62,7 +63,7 @@ def scored_matches(judge: Answerer, judged: Judged) -> pa.Table:
     # A failed call leaves the match unscored. Otherwise the first usable repeat is the one shown.
     shown = np.argmax(2 * (statuses == "error") + (statuses == "ok"), axis=1)
     matches = scored.take(shown + judge.repeats * np.arange(len(shown)))
-    for name in _CREDITS:
+    for name in CREDITS:
         earned = np.asarray(scored[name]).reshape(-1, judge.repeats)
         matches = with_column(matches, name, nullable(earned.mean(axis=1)))
     over_repeats = [_over_repeats(item, _repeats(judge, item, all_)) for item, all_ in judged]
@@ -80,7 +81,7 @@ def judgments_table(judge: str, judged: Judged) -> pa.Table:
             "repeat": one.repeat + 1,
             "shown": _SHOWN[one.sides],
             **answer_columns(one),
-            **totals([one]),
+            **total([one]),
         }
         for item, judgments in judged
         for one in judgments
@@ -95,7 +96,7 @@ def _repeats(judge: Answerer, item: Item, judgments: list[Judgment]) -> list[Row
         protocol = judge.protocol_name if diagnoses else VERDICT_ONLY
     else:
         protocol = "pointwise" if diagnoses else PASS_FAIL
-    shared = item_columns(item) | totals(judgments)
+    shared = item_columns(item) | total(judgments)
     shared["protocol"], shared["prompt_hash"] = protocol, judge.prompt_hash(item)
     size = len(judgments) // judge.repeats
     parts = [judgments[start : start + size] for start in range(0, len(judgments), size)]

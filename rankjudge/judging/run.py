@@ -106,7 +106,7 @@ def judge(
     caller = Caller(
         folder, concurrency=concurrency, max_cost=max_cost, batch=batch, wait=wait, dry_run=dry_run
     )
-    caller.check([model for model in models if model.backend != "baseline"])
+    caller.check(models)
 
     ran = run_judges(ready, chosen, caller, progress=progress, keep_going=keep_going, seed=seed)
     due = {one.label: len(items_for(one, chosen, seed)) for one in panel}

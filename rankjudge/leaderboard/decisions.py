@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from rankjudge.core.columns import is_among, is_true, nullable, with_column
 from rankjudge.core.records import PASS_FAIL, UNSCORED, WRONG
+from rankjudge.core.scoring import locates_flaws
 from rankjudge.rating.arrays import Flags, Floats, Indices
 from rankjudge.rating.detection import best_threshold, held_out_thresholds
 from rankjudge.rating.estimates import Estimate
@@ -137,8 +138,7 @@ def with_threshold_credit(matches: MatchSet, decisions: dict[str, Decisions]) ->
     singles = [own.only(own.side == 0) for own in decisions.values() if own.by_threshold]
     if not any(len(own.row) for own in singles):
         return matches
-    located = any(table[name].null_count < len(table) for name in ("label_round", "label_type"))
-    for column in ("correct_verdict",) if located else ("correct_verdict", "correct"):
+    for column in ("correct_verdict",) if locates_flaws(table) else ("correct_verdict", "correct"):
         credit = _numbers(table[column]).copy()
         for own in singles:
             credit[own.row] = 1 - own.wrong

@@ -16,7 +16,7 @@ from rankjudge.leaderboard.error_rates import ONE_ANSWER_FLAGS, REASONS, gate_fl
 from rankjudge.leaderboard.gate_result import Change, GateResult
 from rankjudge.leaderboard.overlap import Overlap, overlap
 from rankjudge.leaderboard.requirements import Requirement, check_requirements
-from rankjudge.leaderboard.results import Results
+from rankjudge.leaderboard.results import Results, check_criterion
 from rankjudge.rating.arrays import Flags, Floats, Indices
 from rankjudge.rating.detection import balanced_difference
 from rankjudge.rating.estimates import Difference, few_documents, paired
@@ -49,10 +49,8 @@ def compare(
     """
     if margin is not None and not (isinstance(margin, int | float) and 0 <= margin < 1):
         raise InputError(f"margin must be a share from 0 to below 1, such as 0.02, not {margin!r}.")
-    if criterion is not None and criterion not in CREDIT_COLUMNS:
-        raise InputError(
-            f"criterion must be one of {', '.join(CREDIT_COLUMNS)}, not {criterion!r}."
-        )
+    if criterion is not None:
+        check_criterion(criterion)
     required = [Requirement.parse(r) for r in ([require] if isinstance(require, str) else require)]
     runs = overlap([source] if other is None else [source, other], (base, new), part, columns)
 

@@ -153,7 +153,8 @@ class Ratings:
         """The board of some of the pairs, refitted after the one global cut."""
         rated = self.sheet.only(pairs & self.fates["kept"])
         refit = fit(rated, self.method, clusters=self.results.clusters)
-        notes = [note for note in self.notes if note not in self.results.caveats()]
+        overall = self.results.caveats()
+        notes = [note for note in self.notes if note not in overall]
         return replace(self, fit=refit, within=pairs, notes=(*notes, *self.results.caveats(pairs)))
 
     @property

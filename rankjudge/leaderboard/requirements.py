@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from rankjudge.core.columns import is_among, is_true, with_column
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import UNSCORED, Criterion
+from rankjudge.core.records import CREDITS, UNSCORED, Criterion
 from rankjudge.leaderboard.build import rate
 from rankjudge.readers.matchset import MatchSet
 
@@ -81,13 +81,12 @@ def check_requirements(
 def _with_failures_wrong(judge: MatchSet) -> list[MatchSet]:
     """No view at all if no call failed."""
     table = judge.table
-    credits = [n for n in table.column_names if n.startswith("correct")]
     failed = is_among(table["status"], UNSCORED)
     failed |= is_among(table["status_swapped"], UNSCORED)
     failed |= is_true(table["status"].is_null()) & is_true(table["correct"].is_null())
     if not failed.any():
         return []
-    changes = {name: 0.0 for name in credits if table[name].null_count < len(table)}
+    changes = {name: 0.0 for name in CREDITS if table[name].null_count < len(table)}
     answers = ("passed", "passed_a", "passed_b", "score", "score_a", "score_b")
     for name, value in (changes | dict.fromkeys(answers) | {"status": "invalid"}).items():
         cell = pa.scalar(value, table[name].type)

@@ -110,10 +110,8 @@ class Results:
     def criterion(self, chosen: Criterion | None = None) -> Criterion:
         """The `chosen` one if it can be used, or else the strictest that all the judges answer."""
         usable = [name for name, column in CREDIT_COLUMNS.items() if self.knows(column)]
-        if chosen and chosen not in CREDIT_COLUMNS:
-            raise InputError(
-                f"criterion must be one of {', '.join(CREDIT_COLUMNS)}, not {chosen!r}."
-            )
+        if chosen:
+            check_criterion(chosen)
         if not usable and (self.log or self.decisions):
             return chosen or "verdict"  # nobody is ranked, but there are other things to tell
         if not usable or (chosen and chosen not in usable):
@@ -231,6 +229,11 @@ class Results:
         found = self.of_pair(column)
         unknown = found.codes < 0
         return np.where(unknown, len(found.names) + np.cumsum(unknown) - 1, found.codes)
+
+
+def check_criterion(name: str) -> None:
+    if name not in CREDIT_COLUMNS:
+        raise InputError(f"criterion must be one of {', '.join(CREDIT_COLUMNS)}, not {name!r}.")
 
 
 def _lowest_in(group: Indices, values: Indices) -> Indices:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import LABEL_COLUMNS, Item
+from rankjudge.core.records import WHOLE_LABEL, Item
 from rankjudge.core.taxonomy import Taxonomy
 from rankjudge.core.text import name_key
 from rankjudge.readers.cells import PASSES
@@ -19,10 +19,9 @@ from rankjudge.readers.tables import read_table
 
 Columns = dict[str, list[Any]]
 
-_LABELS = LABEL_COLUMNS | {"passed": "label_passed"}
 _ABOUT = ("pair_id", "n_rounds", "domain", "document_id", "twin_id", "taxonomy")
 _KINSHIP = ("context", "document_id", "twin_id", "base_id")  # what `Item.cluster` goes by
-REFERENCE_COLUMNS = (*_LABELS, *_ABOUT)
+REFERENCE_COLUMNS = (*WHOLE_LABEL, *_ABOUT)
 
 
 def read_references(references: Any, columns: Mapping[str, str] | None = None) -> Columns:
@@ -38,7 +37,7 @@ def read_references(references: Any, columns: Mapping[str, str] | None = None) -
         if (
             kinds <= {dict}
             and not columns
-            and (held := set().union(*references)) <= {*_LABELS, *_ABOUT}
+            and (held := set().union(*references)) <= {*WHOLE_LABEL, *_ABOUT}
         ):
             return {name: [row.get(name) for row in references] for name in held or ["verdict"]}
         if kinds <= {str, bool}:
@@ -131,7 +130,7 @@ def on_panel(labels: pa.Table, panel: Source) -> pa.Table:
     if not theirs:
         return labels
     theirs = theirs.take(at)
-    for name, column in _LABELS.items():
+    for name, column in WHOLE_LABEL.items():
         if (row := pc.index(pc.not_equal(labels[column], theirs[column]), True).as_py()) >= 0:
             ours, other = (table[column][row].as_py() for table in (labels, theirs))
             raise InputError(
@@ -142,5 +141,7 @@ def on_panel(labels: pa.Table, panel: Source) -> pa.Table:
 
 
 def item_labels(items: list[Item]) -> Columns:
-    fields = {"pair_id": "item_id", "document_id": "cluster"} | {n: f"label.{n}" for n in _LABELS}
+    fields = {"pair_id": "item_id", "document_id": "cluster"} | {
+        n: f"label.{n}" for n in WHOLE_LABEL
+    }
     return {n: list(map(attrgetter(fields.get(n, n)), items)) for n in REFERENCE_COLUMNS}

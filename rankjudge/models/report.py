@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from rankjudge.core.records import MEASURES, Judgment
 from rankjudge.core.text import counted
 from rankjudge.models.chat import Reply
 from rankjudge.models.prices import cost
@@ -17,13 +18,14 @@ def assumed_reply_tokens(model: Model) -> int:
     return min(ASSUMED_REPLY_TOKENS, model.max_tokens or ASSUMED_REPLY_TOKENS)
 
 
-def total(spenders: Sequence["Reply | CallReport"]) -> dict[str, Any]:
+def total(spenders: Sequence["Reply | Judgment | CallReport"]) -> dict[str, Any]:
     """Tokens and cost by column name; None where none of them was measured."""
-    totals = {}
-    for name in ("prompt_tokens", "completion_tokens", "cost_usd"):
-        measured = [value for one in spenders if (value := getattr(one, name)) is not None]
-        totals[name] = sum(measured) if measured else None
-    return totals
+    sums: dict[str, Any] = dict.fromkeys(MEASURES)
+    for one in spenders:
+        for name in MEASURES:
+            if (value := getattr(one, name)) is not None:
+                sums[name] = (sums[name] or 0) + value
+    return sums
 
 
 @dataclass(frozen=True)

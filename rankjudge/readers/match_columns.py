@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from rankjudge.core.columns import is_among, is_true, nullable
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import (
+    CREDITS,
     LABEL_COLUMNS,
     MATCH_SCHEMA,
     PASS_FAIL,
@@ -26,7 +27,6 @@ from rankjudge.readers.cells import PASSES
 from rankjudge.readers.tables import Table
 
 SIDES = {"a": "A", "b": "B"}
-CREDITS = [name for name in MATCH_SCHEMA.names if name.startswith("correct")]
 ID_HEADERS = ("pair_id", "item_id", "id")
 _DOCUMENT_HEADERS = ("doc_id", "task_id", "thread_id", "document")
 MATCH_HEADERS = (*MATCH_SCHEMA.names, "label")

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from rankjudge.core.columns import is_among, is_true, with_column
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import LABEL_COLUMNS, MATCH_ORDER, Item, items_table
+from rankjudge.core.records import MATCH_ORDER, WHOLE_LABEL, Item, items_table
 from rankjudge.core.redaction import public_name, public_names, redacted_matches, redactions
 from rankjudge.core.taxonomy import Taxonomy
 from rankjudge.core.text import digest, plain_name
@@ -25,8 +25,7 @@ from rankjudge.readers.taxonomy_files import BUILT_IN, default_taxonomy, fitted
 T = TypeVar("T")
 
 # The fields of an item that its matches repeat, and the columns that hold them.
-_LABELS = LABEL_COLUMNS | {"passed": "label_passed"}
-_REPEATED = _LABELS | {
+_REPEATED = WHOLE_LABEL | {
     n: n for n in ("domain", "user_behavior", "generator", "twin_id", "n_rounds")
 }
 
@@ -220,7 +219,7 @@ def _matches(
         return None, {}
     of_items = of_items.take(pc.index_in(table["pair_id"], of_items["pair_id"]))
     for field, column in _REPEATED.items():
-        if field in _LABELS:
+        if field in WHOLE_LABEL:
             for pair_id in table["pair_id"].filter(pc.not_equal(table[column], of_items[field])):
                 raise InputError(
                     f"Item {pair_id.as_py()!r} was judged against another {field} than it has "

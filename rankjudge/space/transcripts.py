@@ -12,8 +12,8 @@ import orjson
 from rankjudge.analysis.style import Row
 from rankjudge.core.conversations import Conversation, round_numbers
 from rankjudge.core.records import Item
+from rankjudge.core.taxonomy import PLACE_ROLES
 
-_ROLES = {"answer": "assistant", "user": "user", "tool_result": "tool", "policy": "system"}
 _ALL_OPEN = 8  # rounds; in a longer conversation, those far from a known flaw start folded
 _SHORT = 240  # characters of a tool result or a system prompt that need no folding
 
@@ -78,7 +78,7 @@ def _edits(item: Item) -> list[Row]:
 
 def _rounds(messages: Conversation, edits: list[Row]) -> Iterator[tuple[int, list[Text]]]:
     tools: dict[str | None, str] = {}
-    places = {role: place for place, role in _ROLES.items()}
+    places = {role: place for place, role in PLACE_ROLES.items()}
     numbers = round_numbers(messages)
     numbered = zip(numbers if numbers[-1] else [1] * len(numbers), messages, strict=True)
     for number, group in groupby(numbered, lambda entry: entry[0]):

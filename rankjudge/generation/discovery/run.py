@@ -104,9 +104,8 @@ def discover(
     check_count("--limit", limit)
     labeller, types, folder = language_model(model), chosen_taxonomy(taxonomy), Path(out)
     read, notes = read_logs(logs, columns)
-    dialogues = [*read.items()][
-        :limit
-    ]  # they come in order of their hashes, so this is a fair sample
+    # They come in order of their hashes, so the first few are a fair sample.
+    dialogues = [*read.items()][:limit]
     caller = Caller(
         folder, concurrency=concurrency, max_cost=max_cost, batch=batch, wait=wait, dry_run=dry_run
     )

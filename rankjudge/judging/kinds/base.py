@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import MEASURES, Form, Item, Judgment
+from rankjudge.core.records import Form, Item, Judgment
 from rankjudge.core.text import digest
 from rankjudge.judging.judges import Judge, Jury
 from rankjudge.judging.protocols import PROTOCOLS, Pointwise, Protocol, Question
@@ -14,6 +14,7 @@ from rankjudge.judging.wording import Wording
 from rankjudge.models.blocking import all_finished
 from rankjudge.models.caller import Caller
 from rankjudge.models.local.checkpoints import local_identity
+from rankjudge.models.report import total
 
 # Settings that cannot change a reply, or that the run record holds as a hash.
 _UNRECORDED = {"name", "concurrency", "timeout", "api_key_env", "input_price", "output_price"}
@@ -110,14 +111,4 @@ class OneJudge(Answerer):
 def measured(judgment: Judgment, question: Question, calls: Sequence[Any]) -> Judgment:
     """As the judgment of `question`, with the tokens and cost of its replies or judgments."""
     read = judgment.status, judgment.answer, judgment.reply, judgment.error, judgment.form
-    return Judgment(*read, question.sides, question.repeat, **totals(calls))
-
-
-def totals(calls: Sequence[Any]) -> dict[str, Any]:
-    """Tokens and cost, each None where nobody measured it."""
-    sums: dict[str, Any] = dict.fromkeys(MEASURES)
-    for call in calls:
-        for name in MEASURES:
-            if (value := getattr(call, name)) is not None:
-                sums[name] = (sums[name] or 0) + value
-    return sums
+    return Judgment(*read, question.sides, question.repeat, **total(calls))
