@@ -173,9 +173,16 @@ class MirrorJob(Job):
         places = [place for place in failure.edit if place in present]
         if set(failure.edit) & set(_EVIDENCE) and not set(places) & set(evidence):
             places = evidence + places
+        if self._policy_is_document(failure) and "document" not in places:
+            places.append("document")
         if self.base.is_pair and "document" in places:
             return ["document"]  # so that the twins' conversations are the same to the letter
         return places or ["answer"]
+
+    def _policy_is_document(self, failure: FailureType) -> bool:
+        """Some logs keep the assistant's instructions in a column, and have no system message."""
+        present = places_in(self.base.context, self.base.conversations[0])
+        return "policy" in failure.edit and "document" in present and "policy" not in present
 
     def _edit(self, plant: Plant) -> None:
         try:
@@ -191,7 +198,13 @@ class MirrorJob(Job):
         if not plant.failure.earliest_round <= number <= count_rounds(sound):
             raise BadEdit(f"{plant.failure.name} cannot be in round {number}.")
         places = self._places(plant.failure)
-        edited = apply_edit(self.base.context, sound, plant.proposal.replacements, places, number)
+        replacements = plant.proposal.replacements
+        if self._policy_is_document(plant.failure):
+            replacements = [
+                one.model_copy(update={"place": "document"}) if one.place == "policy" else one
+                for one in replacements
+            ]
+        edited = apply_edit(self.base.context, sound, replacements, places, number)
         stock = self.settings.avoid.get(plant.failure.name, ())
         for change in edited.changes:
             if added := {*phrases_in(change["new"], stock)} - {*phrases_in(change["old"], stock)}:

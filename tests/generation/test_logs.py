@@ -75,6 +75,23 @@ def test_every_agent_type_is_planted_and_pairs_hold_two_tasks(server):
         assert marks_in(transcript(pair.worse)) and not marks_in(transcript(pair.better))
 
 
+@pytest.mark.parametrize("called", ["policy", "document"])
+def test_a_policy_in_a_column_can_be_edited(called):
+    def tightens_the_policy(body):
+        if stage_of(body) != "edit":
+            return planter(body)
+        assert "You may change: tool_result, document." in prompt_of(body)
+        change = {"place": called, "round": 0, "old": "kind", "new": "kind FLAW:2:broken_policy:A"}
+        plant = {"failure_type": "broken_policy", "conversation": "A", "round": 2, "reason": "No."}
+        return json.dumps({"plants": [plant | {"replacements": [change]}]})
+
+    row = log(1, context="Be kind.")
+    del row["traj"][0]
+    with ChatServer(tightens_the_policy) as server:
+        [flawed] = [item for item in build(server, [row]).items if not item.label.passed]
+    assert (flawed.edited, flawed.context) == ("document", "Be kind FLAW:2:broken_policy:A.")
+
+
 def test_a_log_that_is_known_to_fail_is_not_called_sound(server):
     result = build(server, [log(1, reward=0), log(2, reward=1)], columns={"passed": "reward"})
     assert {item.document_id for item in result.items} == {"2"}
