@@ -75,6 +75,8 @@ class Judge(Reading, Model):
     function: Callable[..., Any] | None = Field(None, exclude=True)
     version: str | None = None  # a function's stored replies are reused only under one version
     family: str | tuple[str, ...] | None = None  # words such as `claude`, or models' names
+    # Hashes of the texts that a probe's adapter learnt from, which it skips. [] judges them too.
+    trained_on: frozenset[str] = Field(frozenset(), exclude=True, repr=False)
 
     @field_validator("protocol")
     @classmethod

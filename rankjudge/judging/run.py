@@ -1,6 +1,6 @@
 """`judge`: run judges over items, keep their matches, and rate them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,11 @@ import pyarrow.compute as pc
 
 from rankjudge.core.errors import InputError, check_count
 from rankjudge.core.parts import Part, check_part, part_of
-from rankjudge.core.records import Judgment
+from rankjudge.core.records import Item, Judgment
 from rankjudge.core.text import counted
+from rankjudge.judging.adapters import unseen_by
 from rankjudge.judging.folders import check_folder, default_folder, is_own, save_run
+from rankjudge.judging.judges import Judge
 from rankjudge.judging.kinds.baseline import BASELINES
 from rankjudge.judging.matches import judgments_table, scored_matches
 from rankjudge.judging.panel import among_panel
@@ -88,7 +90,6 @@ def judge(
         check_part(part)
         if not (chosen := [i for i in chosen if part_of(i.cluster, i.item_id) == part]):
             raise InputError(f"No item falls in the {part} part; the parts split by document.")
-    chosen = sample_with_twins(chosen, limit, seed)
 
     if isinstance(judges, str | Mapping | Model) or not isinstance(judges, Iterable):
         judges = [judges]
@@ -97,8 +98,11 @@ def judge(
     panel = resolve_judges(
         named or BASELINES, setup | {"both_orders": both_orders, "repeats": repeats}
     )
-    ready = answerers(panel, given.taxonomy, chosen)
     models = [member for one in panel for member in one.members]
+    notes = [*given.notes, *_training_notes(models, chosen)]
+    if limit:
+        chosen = sample_with_twins(unseen_by(models, chosen), limit, seed)
+    ready = answerers(panel, given.taxonomy, chosen)
 
     folder = Path(out) if out else default_folder(given, models)
     if folder:
@@ -115,7 +119,7 @@ def judge(
     matches = pa.concat_tables(played.values())
     judgments = pa.concat_tables(judgments_table(name, o.judged) for name, o in outcomes.items())
     stopped = {name: o.unreadable for name, o in outcomes.items() if o.unreadable}
-    notes = [*given.notes, *(_stopped(name, example) for name, example in stopped.items())]
+    notes += [_stopped(name, example) for name, example in stopped.items()]
     notes += [
         note for name in played if name not in stopped for note in _troubles(name, played[name])
     ]
@@ -147,6 +151,16 @@ def judge(
         calls=caller.report,
         notes=tuple(notes),
     )
+
+
+def _training_notes(judges: Sequence[Judge], items: Sequence[Item]) -> Iterator[str]:
+    remedy = "To judge them too, give --judge '{model: MODEL, trained_on: []}'."
+    if not unseen_by(judges, items):
+        raise InputError(f"Every item shares text with an adapter's training pairs. {remedy}")
+    for one in judges:
+        if seen := len(items) - len(unseen_by([one], items)):
+            skipped = f"{one.label} skips {counted(seen, 'item')}"
+            yield f"{skipped} with a document or conversation that it was trained on. {remedy}"
 
 
 def _others_in(folder: Path, ratings: Ratings) -> list[str]:

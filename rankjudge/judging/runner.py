@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 
 from rankjudge.core.records import Item, Judgment
 from rankjudge.core.taxonomy import Taxonomy
+from rankjudge.judging.adapters import unseen_by
 from rankjudge.judging.judges import Judge, Jury
 from rankjudge.judging.kinds.base import Answerer, Judged, OneJudge
 from rankjudge.judging.kinds.jury import JuryVote
@@ -55,9 +56,9 @@ def answerers(
 
 
 def items_for(judge: Judge | Jury, items: Sequence[Item], seed: int) -> list[Item]:
-    """All of them, or the sample of a judge that has a `limit`."""
+    """Those that it was not trained on, or a sample of them if it has a `limit`."""
     limit = min((one.limit for one in judge.members if one.limit), default=None)
-    return sample_with_twins(items, limit, seed)
+    return sample_with_twins(unseen_by(judge.members, items), limit, seed)
 
 
 def run_judges(

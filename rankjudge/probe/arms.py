@@ -14,7 +14,7 @@ from transformers import TrainerCallback
 
 from rankjudge.core.errors import InputError
 from rankjudge.core.taxonomy import Taxonomy
-from rankjudge.judging.adapters import ADAPTER_RECORD
+from rankjudge.judging.adapters import ADAPTER_RECORD, text_hashes
 from rankjudge.judging.judges import Judge
 from rankjudge.judging.matches import scored_matches
 from rankjudge.judging.runner import answerers, run_judges
@@ -73,8 +73,10 @@ class Experiment:
                 self.folder.forget_matches(arm)
                 adapted: Any = trainer.model
                 adapted.save_pretrained(self.folder.adapter(arm), save_embedding_layers=False)
+                setup = {"context": self.judge.context, "analysis": self.judge.analysis}
+                seen = {text for pair in arm.pairs for text in text_hashes(pair)}
                 record = {
-                    "judge": {"context": self.judge.context, "analysis": self.judge.analysis},
+                    "judge": setup | {"trained_on": sorted(seen)},
                     "band": arm.band,
                     "seed": arm.seed,
                     "pairs": len(arm.pairs),

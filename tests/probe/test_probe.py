@@ -18,6 +18,7 @@ from safetensors.torch import load_file
 import rankjudge
 from rankjudge import InputError
 from rankjudge.core.records import Label
+from rankjudge.judging.adapters import unseen_by
 from rankjudge.judging.roster import resolve_judges
 from rankjudge.models.local.loading import load_model
 from rankjudge.probe import arms
@@ -87,6 +88,26 @@ def test_a_plain_local_judge_repeats_the_probes_evaluation(finished):
     theirs = rankjudge.judge(pairs, f"local:{adapter(finished, 'top-20')}").matches
     columns = ["pair_id", "reply", "prompt_hash", "prompt_tokens", "correct"]
     assert theirs.select(columns) == ours.select(columns)
+
+
+def test_an_adapter_is_not_scored_on_what_it_learnt_from(finished):
+    pairs, model = make_pairs(42), f"local:{adapter(finished, 'top-20')}"
+    judge = {"model": model, "max_tokens": 1}
+
+    def asked(items, judge, **options):
+        return rankjudge.judge(items, [judge, "baseline:first"], dry_run=True, **options)
+
+    [resolved] = resolve_judges([judge], {})
+    unseen = unseen_by([resolved], pairs)
+    learnt = [pair for pair in pairs if pair not in unseen]
+    assert record(finished, "top-20")["pairs"] <= len(learnt) < len(pairs)
+    skipping = asked(pairs, judge)
+    assert skipping.unfinished == len(unseen) and skipping.matches.num_rows == len(pairs)
+    assert f"skips {len(learnt)} items" in " ".join(skipping.notes)
+    assert asked(pairs, judge, limit=len(unseen)).unfinished == len(unseen)
+    assert asked(pairs, judge | {"trained_on": []}).unfinished == len(pairs)
+    with pytest.raises(rankjudge.InputError, match="training pairs"):
+        asked([replace(pair, item_id="renamed", context="Edited.") for pair in learnt[:1]], judge)
 
 
 def test_a_judges_own_setting_wins_over_the_adapters_record(tmp_path):
