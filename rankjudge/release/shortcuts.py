@@ -223,9 +223,7 @@ def _held_out_scores(differences: Any, group: Indices) -> Floats:
         rows = np.flatnonzero(fold != held_out)
         rows = np.resize(rows, max(len(rows), 2))
         way = np.resize([1.0, -1.0], len(rows))
-        model = LogisticRegression(
-            C=0.1, solver="liblinear", dual=True, fit_intercept=False, tol=0.1, random_state=0
-        )
+        model = LogisticRegression(C=0.1, solver="liblinear", fit_intercept=False, tol=0.01)
         model.fit(diags_array(way) @ differences[rows], way)
         scores[fold == held_out] = model.decision_function(differences[fold == held_out])
     return scores.round(9)
