@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from rankjudge.cli import options, output
+from rankjudge.cli.tables import print_table
 from rankjudge.core.errors import InputError
 
 
@@ -51,6 +52,6 @@ def audit(
         items = "items" if study.results.knows("label_passed") else "pairs"
         title = f"The most suspect of {len(found.suspects):,} {items}, from {found.basis}"
         rows = zip(*columns.values(), strict=True)
-        output.print_table(title, list(columns), rows, left=range(len(columns)))
+        print_table(title, list(columns), rows, left=range(len(columns)))
         output.say(f"{found.finding} {found.explanation}")
     output.note(*found.warnings, *study.results.matches.notes)

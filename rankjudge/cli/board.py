@@ -5,17 +5,23 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from rankjudge.cli import error_rates, output
+from rankjudge.cli.tables import print_table
 from rankjudge.core.text import counted
 
 if TYPE_CHECKING:
     from rankjudge.leaderboard import Comparison, Ratings, Standing
 
+_FOR_COMPARISON = ("Beats next", "Failed")
+
 
 def print_board(ratings: "Ratings", highlight: Collection[str] = ()) -> None:
-    """The leaderboard and what is needed to read it. Judges in `highlight` get an arrow."""
+    """The leaderboard and what is needed to read it. Judges in `highlight` get an arrow.
+
+    The others are then there for comparison, and their details are left to `rank`.
+    """
     if any(row.scored for row in ratings.judges) or not ratings.unlabelled:
         _print_ranking(ratings, highlight)
-    error_rates.print_error_rates(ratings)
+    error_rates.print_error_rates(ratings, highlight)
     error_rates.print_unlabelled(ratings)
     output.note(*ratings.notes)
 
@@ -55,12 +61,10 @@ def _print_ranking(ratings: "Ratings", highlight: Collection[str]) -> None:
 
 def print_domains(ratings: "Ratings") -> None:
     for name, rows in ratings.domains.items():
-        output.say("")
         _print_standings(f"Domain: {name}", rows, singles=ratings.results.only_singles)
 
 
 def print_eip(ratings: "Ratings") -> None:
-    output.say("")
     scores = ratings.eip
     if scores["reason"]:
         output.say(scores["reason"])
@@ -70,7 +74,7 @@ def print_eip(ratings: "Ratings") -> None:
         for row in scores["judges"]
     ]
     title = f"EIP on {counted(scores['pairs_used'], 'pair')}"
-    output.print_table(title, ("Judge", "EIP", "Elo rank"), rows)
+    print_table(title, ("Judge", "EIP", "Elo rank"), rows)
 
 
 def _print_standings(
@@ -100,17 +104,22 @@ def _print_standings(
         "Cost": lambda row: f"${row.cost_usd:,.4f}" if row.cost_usd else "",
     }
     del columns["Elo" if singles else "Balanced"]
-    shown = {name: cell for name, cell in columns.items() if any(map(cell, rows))}
+    own = [row for row in rows if not highlight or row.judge in highlight]
+    shown = {
+        name: cell
+        for name, cell in columns.items()
+        if any(map(cell, rows if name in _FOR_COMPARISON else own))
+    }
     several = any("disconnected" in row.flags for row in rows)
     for group, members in groupby(rows, lambda row: row.group if several else None):
         heading = f"{title}: {f'group {group}' if group else 'not rated'}" if several else title
         cells = [[cell(row) for cell in shown.values()] for row in members]
-        output.print_table(heading, list(shown), cells, left=(1,))
+        print_table(heading, list(shown), cells, left=(1,))
 
     from rankjudge.leaderboard.standings import ABOUT_ELO, REASONS
 
     for flag, reason in REASONS.items():
-        judges = [row.judge for row in rows if flag in row.flags]
+        judges = [row.judge for row in own if flag in row.flags]
         if judges and not (singles and flag in ABOUT_ELO):
             output.say(f"{', '.join(judges)}: {reason}")
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from rankjudge.cli import options, output
+from rankjudge.cli.tables import print_table
 
 if TYPE_CHECKING:
     from rankjudge.generation.results import BuildResult
@@ -169,7 +170,7 @@ def print_cascade(result: "BuildResult") -> None:
 
     groups = (None, "domain", "failure_type")
     if rows := [row for by in groups for row in cascade(result.verification, by)]:
-        output.print_table(
+        print_table(
             "Candidates that passed each check",
             ["", *(name.capitalize() for name in list(rows[0])[1:])],
             (list(row.values()) for row in rows),
@@ -179,7 +180,7 @@ def print_cascade(result: "BuildResult") -> None:
 
 def print_estimate(result: "BuildResult") -> None:
     wanted = "flaws" if result.planting == "logs" else "pairs"
-    output.print_table(
+    print_table(
         f"Estimate for {result.unfinished} more {wanted}",
         ["Model", "Calls", "Prompt tokens", "Completion tokens", "Cost"],
         (

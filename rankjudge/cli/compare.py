@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from rankjudge.cli import options, output
+from rankjudge.cli.tables import print_table
 from rankjudge.core.errors import InputError
 
 GATE_FAILED = 3
@@ -81,7 +82,7 @@ def compare(
         output.print_json(result.to_dict())
     else:
         if rows := result.rows():
-            output.print_table(f"Base: {result.base}. New: {result.new}", HEADER, rows)
+            print_table(f"Base: {result.base}. New: {result.new}", HEADER, rows)
         verdict = f"Gate {'passed' if result else 'failed'}."
         for line in (result.finding(), *result.listed(), verdict, *result.checks()):
             output.say(line)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rankjudge.cli import options, output
+from rankjudge.cli.tables import print_table
 
 if TYPE_CHECKING:
     from rankjudge.generation.discovery.run import Discovery
@@ -72,7 +73,7 @@ def _print_discovery(result: "Discovery", coverage: dict[str, Any]) -> None:
         for one in result.proposals
     ]
     title = f"Failures in {result.labelled:,} dialogues"
-    output.print_table(title, ("Type", "Found", ""), rows, left=(0, 2))
+    print_table(title, ("Type", "Found", ""), rows, left=(0, 2))
     if coverage["share"] is not None:
         low, high = coverage["interval"]
         output.say(

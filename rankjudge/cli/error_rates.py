@@ -1,10 +1,11 @@
 """Judges as gates in the terminal: their error rates, their mistakes, and unlabelled items."""
 
 import textwrap
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rankjudge.cli import output
+from rankjudge.cli.tables import print_table
 from rankjudge.core.text import counted
 
 if TYPE_CHECKING:
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 
 Row = Mapping[str, Any]
 
-_DETAILED = 4  # judges for whom the breakdowns fit side by side
+_DETAILED = 8  # judges with a breakdown of their misses; --json and the report have all
 _SHOWN = 20  # mistakes of one kind by one judge
 _EXCERPT = 900  # characters
 
@@ -25,10 +26,13 @@ def rate_columns() -> dict[str, Callable[[Row], str]]:
     }
 
 
-def print_error_rates(ratings: "Ratings") -> None:
-    rows = [vars(row) for row in ratings.judges if row.judge in ratings.errors]
+def print_error_rates(ratings: "Ratings", highlight: Collection[str] = ()) -> None:
+    """With `highlight`, other judges have a row for comparison and no breakdown."""
+    compared = [vars(row) for row in ratings.judges if row.judge in ratings.errors]
+    rows = [row for row in compared if not highlight or row["judge"] in highlight]
     scores = {"AUC": _auc, "Threshold": _threshold}
-    if not _print("One conversation at a time", rows, rate_columns() | scores):
+    scores = {name: cell for name, cell in scores.items() if any(map(cell, rows))}
+    if not (rows and _print("One conversation at a time", compared, rate_columns() | scores)):
         return
     output.say(
         "A miss is a flawed conversation passed, and a false alarm a sound one flagged. "
@@ -50,8 +54,7 @@ def print_error_rates(ratings: "Ratings") -> None:
         if len(groups) > 1 and any(part["miss_rate"] for own in found for part in own.values()):
             cells = [[group, *(_missed(own.get(group)) for own in found)] for group in groups]
             title = "Misses by type" if key == "failure_type" else "Misses by how late the flaw is"
-            output.say("")
-            output.print_table(title, [heading, *judges], cells)
+            print_table(title, [heading, *judges], cells)
 
 
 def print_unlabelled(ratings: "Ratings") -> None:
@@ -114,8 +117,7 @@ def _print(title: str, rows: Iterable[Row], columns: Mapping[str, Callable[[Row]
     shown = {name: cell for name, cell in columns.items() if any(map(cell, rows))}
     if shown:
         cells = [[row["judge"], *(cell(row) for cell in shown.values())] for row in rows]
-        output.say("")
-        output.print_table(title, ["Judge", *shown], cells)
+        print_table(title, ["Judge", *shown], cells)
     return bool(shown)
 
 

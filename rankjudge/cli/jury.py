@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from rankjudge.cli import options, output
+from rankjudge.cli.tables import print_table
 
 
 def jury(
@@ -58,7 +59,7 @@ def jury(
             else f"Accuracy by {result.criterion} correctness"
         )
         header = ("", "Members", f"Cost per {item}", "Where chosen", "Held out (95% interval)")
-        output.print_table(title, header, rows, left=(0, 1))
+        print_table(title, header, rows, left=(0, 1))
         output.say(
             f"{result.juries_tried:,} juries of {result.candidates} judges were tried on "
             f"{result.choosing_pairs:,} {item}s; {result.held_out_pairs:,} were held out, "

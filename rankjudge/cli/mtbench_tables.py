@@ -3,6 +3,7 @@
 from typing import Any
 
 from rankjudge.cli import output
+from rankjudge.cli.tables import print_table
 from rankjudge.mtbench.agreement_rates import Agreement
 from rankjudge.mtbench.standings import Results
 
@@ -28,14 +29,14 @@ def print_results(results: Results) -> None:
     against = f", against {results.baseline}" if results.baseline else ""
     output.say(f"From {results.source}{against}.")
     header = ["Model", *columns, *(f"Turn {turn}" for turn in turns)]
-    output.print_table("Mean scores" if graded else "Elo and win rates", header, rows)
+    print_table("Mean scores" if graded else "Elo and win rates", header, rows)
     if categories := results.labels("categories"):
         form = ".2f" if graded else form
         rows = [
             [model["model"], *(_cell(model["categories"].get(name), form) for name in categories)]
             for model in results.models
         ]
-        output.print_table("By category", ["Model", *categories], rows)
+        print_table("By category", ["Model", *categories], rows)
     output.say("± is a 95% interval, clustered by question.")
     if results.length_elo is not None:
         output.say(
@@ -54,11 +55,9 @@ def print_agreement(result: Agreement) -> None:
             [voters, "{:.0%} to {:.0%}".format(*band["gap"]), band["model_pairs"], *_measures(band)]
             for band in comparison["by_gap"]
         ]
-    output.print_table("Agreement", ["Voters", "Turn", *_MEASURES], by_turn)
+    print_table("Agreement", ["Voters", "Turn", *_MEASURES], by_turn)
     header = ["Voters", "Gap", "Model pairs", *_MEASURES]
-    output.print_table(
-        "By the two models' win-rate gap, in the second voter's votes", header, by_gap
-    )
+    print_table("By the two models' win-rate gap, in the second voter's votes", header, by_gap)
 
 
 def _name(model: dict[str, Any]) -> str:

@@ -2,7 +2,6 @@
 
 import re
 import sys
-from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import orjson
@@ -54,22 +53,3 @@ def print_json(result: dict[str, Any]) -> None:
         return
     _json_printed = True
     print(orjson.dumps(result, default=str, option=orjson.OPT_SERIALIZE_NUMPY).decode())
-
-
-def print_table(
-    title: str, header: Sequence[str], rows: Iterable[Sequence[object]], left: Sequence[int] = (0,)
-) -> None:
-    """Print a table whose columns, apart from those in `left`, are aligned to the right."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    table = Table(title=Text(plain(title)), title_justify="left", box=box.SIMPLE_HEAD)
-    table.min_width = min(len(title), 60)  # or a narrow table folds its title
-    for index, name in enumerate(header):
-        justify = "left" if index in left else "right"
-        table.add_column(Text(plain(name)), justify=justify, overflow="fold")  # type: ignore[arg-type]
-    for row in rows:
-        table.add_row(*(Text(plain(str(cell))) for cell in row))
-    Console(width=None if sys.stdout.isatty() else 200).print(table)

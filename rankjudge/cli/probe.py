@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from rankjudge.cli import output
+from rankjudge.cli.tables import print_table
 from rankjudge.core.text import percent_interval
 
 
@@ -99,7 +100,7 @@ def _print_plan(plan: dict[str, Any]) -> None:
         ]
         for b in plan["bands"]
     ]
-    output.print_table(
+    print_table(
         f"Bands for {plan['recipe']['model']}",
         ["Band", "Pair Elo", "In band", "Used", "Documents", "Tokens", "Longest"],
         [*rows, ["evaluation", "", "", *sizes(plan["evaluation"])]],
@@ -115,7 +116,7 @@ def _print_results(result: dict[str, Any]) -> None:
     def cell(figures: dict[str, Any]) -> str:
         return percent_interval(figures["accuracy"], figures["low"], figures["high"])
 
-    output.print_table(
+    print_table(
         f"Accuracy on {result['scored']} pairs, with 95% intervals",
         ["Trained on", "Joint", "Type"],
         [[row["band"], cell(row["joint"]), cell(row["type"])] for row in result["results"]],

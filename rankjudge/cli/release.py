@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rankjudge.cli import board, options, output
+from rankjudge.cli.tables import print_table
 
 if TYPE_CHECKING:
     from rankjudge.release.make import Release
@@ -85,7 +86,6 @@ def release(
 def print_release(result: "Release") -> None:
     if result.ratings:
         board.print_board(result.ratings)
-        output.say("")
     print_shortcuts(result.shortcuts)
     output.say(repr(result))
 
@@ -93,7 +93,7 @@ def print_release(result: "Release") -> None:
 def print_shortcuts(shortcuts: "Shortcuts") -> None:
     if not shortcuts.length.scored:
         return
-    output.print_table(
+    print_table(
         "Shortcuts: how often each picks the sound conversation (chance is 50%; * is beyond it)",
         ("Failure type", "Items", *(row.name for row in shortcuts.predictors)),
         (
@@ -103,7 +103,7 @@ def print_shortcuts(shortcuts: "Shortcuts") -> None:
     )
     if not shortcuts.stock_phrases:
         return
-    output.print_table(
+    print_table(
         "Stock phrases that give a failure type away",
         ("Failure type", "Phrase", "Its flawed rounds", "Other rounds"),
         (

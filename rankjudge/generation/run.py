@@ -27,7 +27,7 @@ from rankjudge.generation.screening import uses_tools, write_findings
 from rankjudge.generation.tables import left_out, save_build
 from rankjudge.models.blocking import run_blocking
 from rankjudge.models.caller import Caller
-from rankjudge.models.running import working
+from rankjudge.models.running import failure_notes, working
 from rankjudge.models.spec import Model, ModelLike, language_model
 from rankjudge.readers.documents import read_documents
 from rankjudge.readers.logs import read_logs
@@ -173,11 +173,7 @@ def build(
     }
     checks = [row for job in jobs for row in job.checks]
     verification = pa.Table.from_pylist(checks, schema=VERIFICATION_SCHEMA)
-    if failures:
-        notes.append(
-            f"{counted(len(failures), 'failed call')} left work undone; a rerun tries again. "
-            f"One reason: {failures[0]}"
-        )
+    notes += failure_notes(failures, "call")
     if not logs:
         notes += shortfall(jobs, settings)
     elif not waiting and len(planted) < (pairs or 1):
