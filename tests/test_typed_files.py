@@ -12,9 +12,9 @@ from rankjudge.core.errors import InputError
 from rankjudge.core.text import name_key
 from rankjudge.judging.prompt import Prompt
 from rankjudge.judging.roster import read_roster, resolve_judges
-from rankjudge.mtbench.folder import read_questions
 from rankjudge.mtbench.votes import VoteTable
 from rankjudge.readers.documents import read_documents
+from rankjudge.readers.fastchat import read_questions
 from rankjudge.readers.files import read_yaml
 from rankjudge.readers.logs import read_logs
 from rankjudge.readers.runs import RunFolder
@@ -154,3 +154,13 @@ def test_names_that_no_file_can_hold_are_refused_before_any_call(cli):
     saved("Some facts.", f"{latin}.md")
     with pytest.raises(InputError, match="rename it"):
         read_documents(["."])
+
+
+def test_fastchat_s_answers_as_logs_lose_thinking_failures_and_earlier_rows():
+    Path("model_answer").mkdir()
+    saved(json.dumps({"question_id": 1, "turns": ["One?", "Two?"]}), "question.jsonl")
+    tries = (["An old try.", "Two."], ["<think>Hm.</think>\nOne.", " $ERROR$\n"])
+    rows = (json.dumps({"question_id": 1, "choices": [{"turns": turns}]}) for turns in tries)
+    saved("\n".join(rows), "model_answer/m.jsonl")
+    (log,) = read_logs(".")[0].values()
+    assert [message["content"] for message in log.conversations[0]] == ["One?", "One."]

@@ -14,6 +14,7 @@ from functools import lru_cache
 from typing import Any, Generic, Literal, TypeVar
 
 from rankjudge.core.text import name_key
+from rankjudge.core.thinking import THINKING_END, THINKING_START
 
 T = TypeVar("T")
 Choice = Literal["A", "B", "tie"]
@@ -29,16 +30,6 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 # Thinking
 
-_THINKING_START = _pattern(
-    r"""<(?:seed:)?(?:think|thinking|thought|reasoning)> | \[THINK\] | ◁think▷
-    | <\|(?:begin_of_thought|start_thinking)\|> | <\|channel>thought
-    | (?:<\|start\|>assistant)?<\|channel\|>analysis"""
-)
-_THINKING_END = _pattern(
-    r"""</(?:seed:)?(?:think|thinking|thought|reasoning)> | \[/THINK\] | ◁/think▷
-    | <\|(?:end_of_thought|end_thinking)\|> | <channel\|>
-    | <\|channel\|>final[^\n]{0,40}?<\|message\|> | (?-i:assistantfinal)"""
-)
 _ASKED_FOR = _pattern("<(?:thinking|reasoning)>")  # prompts ask for these, also after the answer
 _END_TOKEN = re.compile(r"(?:<\|\w{1,20}\|>|</s>|<end_of_turn>)\Z")
 
@@ -50,13 +41,13 @@ def after_thinking(reply: str) -> str:
     spans = ((start, end) for _, start, end in _objects(reply))
     start, end = 0, 0
     tags = []
-    for tag in _THINKING_END.finditer(reply):
+    for tag in THINKING_END.finditer(reply):
         while end <= tag.start():
             start, end = next(spans, (len(reply), len(reply)))
         if tag.start() < start:  # a tag inside a JSON string is text that the model quoted
             tags.append(tag)
     answer = reply[tags[-1].end() if tags else 0 :].strip()
-    if _THINKING_START.match(answer):
+    if THINKING_START.match(answer):
         raise UnusableReply("the reply was cut off while the model was thinking")
     if tags:
         since = tags[-2].end() if len(tags) > 1 else 0
@@ -65,19 +56,6 @@ def after_thinking(reply: str) -> str:
             answer = f"{reply[since : opening.start()]}\n{answer}".strip()
     token = _END_TOKEN.search(answer, max(len(answer) - 24, 0))
     return answer[: token.start()] if token else answer
-
-
-def without_thinking(answer: str) -> str:
-    """A chatbot's answer as its user sees it. An answer that only mentions a tag is unchanged."""
-    opening = _THINKING_START.match(answer.lstrip())
-    end = _THINKING_END.search(answer)
-    if opening and opening[0].lower() != "<reasoning>":  # a user may have asked for that one
-        return answer[end.end() :].lstrip() if end else ""
-    if end and end[0] == "</think>" and answer[end.end() : end.end() + 1] in ("\n", "\r"):
-        before = answer[: end.start()]
-        if "<think>" not in before and before.count("`") % 2 == 0:
-            return answer[end.end() :].lstrip()
-    return answer
 
 
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")

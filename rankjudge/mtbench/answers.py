@@ -9,15 +9,16 @@ from typing import Any
 from rankjudge.core.conversations import Message
 from rankjudge.core.errors import InputError, check_count
 from rankjudge.core.text import counted, digest
-from rankjudge.judging.parsing import without_thinking
+from rankjudge.core.thinking import without_thinking
 from rankjudge.models.caller import Caller
 from rankjudge.models.chat import CallFailed, Deferred, Reply, Request
 from rankjudge.models.report import assumed_reply_tokens
 from rankjudge.models.running import failure_notes, run_jobs
 from rankjudge.models.spec import Model, ModelLike
-from rankjudge.mtbench.folder import DEFAULT_FOLDER, Bench, BenchQuestion
+from rankjudge.mtbench.folder import DEFAULT_FOLDER, Bench
 from rankjudge.mtbench.names import file_name, resolve_model
 from rankjudge.mtbench.row_files import RowFile, RunResult
+from rankjudge.readers.fastchat import BenchQuestion
 from rankjudge.readers.table_files import local_path
 
 SYSTEM_MESSAGE = "You are a helpful assistant."  # as FastChat sends to services

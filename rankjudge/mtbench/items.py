@@ -12,10 +12,11 @@ from rankjudge.core.text import counted
 from rankjudge.judging.judges import Judge, Jury
 from rankjudge.judging.kinds.jury import JuryVote
 from rankjudge.judging.runner import answerer
-from rankjudge.mtbench.folder import Bench, BenchQuestion
+from rankjudge.mtbench.folder import Bench
 from rankjudge.mtbench.names import file_name
 from rankjudge.mtbench.references import find_references, takes_reference
 from rankjudge.mtbench.wording import BenchWording
+from rankjudge.readers.fastchat import BenchQuestion
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,18 +16,12 @@ from rankjudge.models.chat import CallFailed
 from rankjudge.models.running import failure_notes, working
 from rankjudge.models.spec import ModelLike
 from rankjudge.mtbench.answers import converse
-from rankjudge.mtbench.folder import (
-    DEFAULT_BASELINE,
-    DEFAULT_FOLDER,
-    Bench,
-    BenchQuestion,
-    Mode,
-    turns_hash,
-)
+from rankjudge.mtbench.folder import DEFAULT_BASELINE, DEFAULT_FOLDER, Bench, Mode, turns_hash
 from rankjudge.mtbench.items import BenchItem, BenchJudging, unusable_notes
 from rankjudge.mtbench.names import listed, resolve_judge
 from rankjudge.mtbench.row_files import Row, RowFile, RunResult
 from rankjudge.mtbench.wording import marker, spoken
+from rankjudge.readers.fastchat import BenchQuestion
 
 _WINNERS = {"A": "model_1", "B": "model_2", "tie": "tie", None: "error"}
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from rankjudge.core.errors import InputError
 from rankjudge.core.text import counted, digest
-from rankjudge.mtbench.folder import Answers, Bench, BenchQuestion
+from rankjudge.mtbench.folder import Bench
 from rankjudge.mtbench.names import find_name
+from rankjudge.readers.fastchat import Answers, BenchQuestion
 from rankjudge.readers.table_files import local_path
 
 _GUIDED = ("math", "reasoning", "coding")

@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 
 from rankjudge.core.errors import InputError
 from rankjudge.core.text import counted, encodable
-from rankjudge.mtbench.folder import Bench, bench_around, question_keys, turns_hash
+from rankjudge.mtbench.folder import Bench, bench_around, turns_hash
 from rankjudge.rating.arrays import Floats, Indices
+from rankjudge.readers.fastchat import question_keys
 from rankjudge.readers.tables import read_table
 
 _COLUMNS = ["model_a", "model_b", "winner", "model", "score", "question_id", "turn", "judge"]

@@ -19,7 +19,7 @@ from rankjudge.judging.protocols import Question
 from rankjudge.judging.wording import Wording
 from rankjudge.models.caller import Caller
 from rankjudge.models.chat import Reply, Request, object_schema
-from rankjudge.mtbench.folder import Answers, Turns
+from rankjudge.readers.fastchat import Answers, Turns
 from rankjudge.readers.tables import read_table
 
 _TEMPLATES = Path(__file__).with_name("prompts")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from pathlib import Path
 
 import orjson
@@ -12,13 +12,13 @@ from rankjudge.core.errors import InputError
 from rankjudge.core.records import Item, Label
 from rankjudge.core.text import counted, digest, plain_name
 from rankjudge.readers.document_files import folder_files, refuse_all, some
+from rankjudge.readers.fastchat import read_answers, read_questions
 from rankjudge.readers.items import ITEM_HEADERS, collect_items
 from rankjudge.readers.table_files import TABLE_SUFFIXES, local_path, table_suffix
 from rankjudge.readers.tables import Table, read_table
 
 Log = tuple[str, Item]  # with where to find it again
 _NOTHING: tuple[object, ...] = (None, [], "", "[]")
-_FAILED = ("$ERROR$", "ERROR")  # FastChat's answers where a call failed
 
 
 def read_logs(
@@ -108,16 +108,8 @@ def _read(file: Path, columns: Mapping[str, str] | None, notes: list[str]) -> It
 
 def _bench_answers(answers: Table, file: Path) -> Iterator[Log]:
     """A model's answers in FastChat's layout, where the questions lie one folder up."""
-    questions = read_table(file.resolve().parents[1] / "question.jsonl")
-    questions.require("question_id", "turns")
-    asked = dict(
-        zip(questions.names("question_id").to_pylist(), questions.values("turns"), strict=True)
-    )
-    keys = answers.names("question_id").to_pylist()
-    for row, (key, choices) in enumerate(zip(keys, answers.values("choices"), strict=True)):
-        try:
-            turns = [str(turn) for turn in choices[0]["turns"]]
-        except (LookupError, TypeError):
-            raise answers.error(row, 'choices must look like [{"turns": ["an answer"]}]') from None
-        said = conversation(asked.get(key, ()), takewhile(lambda turn: turn not in _FAILED, turns))
+    questions = read_questions(file.resolve().parents[1] / "question.jsonl")
+    asked = {question.key: question.turns for question in questions}
+    for key, turns in read_answers(answers, questions)[0].items():
+        said = conversation(asked.get(key, ()), turns)
         yield f"{file}, question {key}", Item(key, (said,), document_id=key)

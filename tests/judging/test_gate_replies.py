@@ -2,13 +2,13 @@
 
 import pytest
 
+from rankjudge.core.thinking import without_thinking
 from rankjudge.judging.parsing import (
     UnusableReply,
     after_thinking,
     final_passed,
     final_score,
     final_verdict,
-    without_thinking,
 )
 
 PASSES = [
