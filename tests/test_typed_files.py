@@ -68,6 +68,7 @@ REFUSED = {
     "tab": (read_yaml, "a:\n\tb: 1", "line 2: .*spaces, not tabs"),
     "no-break space": (read_yaml, "a: 1\nb:\u00a02\nc: 3", "no-break spaces"),
     "colon in text": (read_yaml, "a: b: c", "line 1: .*put quotes"),
+    "fence": (read_yaml, "```yaml\na: 1\n```", "delete the lines of ```"),
     "tag": (read_yaml, "a: !important", "line 1: put quotes"),
     "NUL": (read_yaml, 'a: "\\0"', "NUL"),
     "exploding aliases": (read_yaml, ALIASES, "over the limit"),

@@ -13,6 +13,7 @@ from rankjudge.core.errors import InputError
 from rankjudge.core.taxonomy import FailureType
 from rankjudge.core.text import digest
 from rankjudge.readers.files import read_text
+from rankjudge.readers.limits import SETTINGS
 
 
 class _Sandbox(SandboxedEnvironment):
@@ -35,7 +36,7 @@ class Prompt:
     def __init__(self, path: Path, braced: Collection[str] = ()) -> None:
         """A file written for `str.format` may show the variables in `braced` as `{name}`."""
         self.path = path
-        self.source = source = read_text(path)
+        self.source = source = read_text(path, SETTINGS)
         self.hash = digest(source)[:16]
         source = _from_format(source, braced)
         self._tags = sorted(set(re.findall(r"</([\w-]+)>", source)))

@@ -1,8 +1,12 @@
 """Scoring a file of predictions that a visitor to a Space has uploaded."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import WRONG
@@ -17,7 +21,9 @@ from rankjudge.metric.predictions import (
 )
 from rankjudge.metric.references import checked_labels, item_labels
 from rankjudge.metric.scoring import summary
+from rankjudge.readers.limits import UPLOAD
 from rankjudge.readers.sources import Source
+from rankjudge.readers.table_files import parquet_bytes
 from rankjudge.readers.tables import read_table
 
 MOST_MEGABYTES = 50
@@ -61,6 +67,16 @@ def score_file(
                 unusable[numbers[name, item_id]] = cause
     places = [(table.place(number), cause) for number, cause in sorted(unusable.items())]
     return summary(matches, panel) | {"unusable": places}
+
+
+def check_size(path: Path) -> None:
+    """Parquet stores a repeated cell once, so its footer understates what the table takes."""
+    UPLOAD.check_file(path, path.name)
+    with suppress(pa.ArrowException, OSError), pq.ParquetFile(path) as file:
+        UPLOAD.check(stored := parquet_bytes(file), path.name)
+        size = 0
+        for batch in file.iter_batches(min(UPLOAD.most // max(stored, 1), 1 << 16)):
+            UPLOAD.check(size := size + batch.nbytes, path.name)
 
 
 def check_judges(judges: Collection[str]) -> None:

@@ -28,11 +28,7 @@ def read_labels(labels: Any) -> dict[str, str]:
 
     Rows without a label are skipped, so a sheet may be filled in part.
     """
-    if isinstance(labels, Mapping) and all(isinstance(v, str | None) for v in labels.values()):
-        if not labels:
-            return {}
-        labels = {"pair_id": list(labels), "label": list(labels.values())}
-    table = read_table(Path(labels) if isinstance(labels, PathLike) else labels, _HEADERS)
+    table = _table(labels)
     column = AUDIT_COLUMN if AUDIT_COLUMN in table else "label"
     table.require("pair_id", column)
     given = table.choices(column, {label: label for label in LABELS}).to_pylist()
@@ -48,10 +44,7 @@ def read_labels(labels: Any) -> dict[str, str]:
 def read_details(sheets: Iterable[Any]) -> dict[str, dict[str, str]]:
     """For each of `AUDIT_DETAILS`, what these sheets say, by pair id."""
     found: dict[str, dict[str, str]] = {name: {} for name in AUDIT_DETAILS}
-    for sheet in sheets:
-        if isinstance(sheet, Mapping) and all(isinstance(v, str | None) for v in sheet.values()):
-            continue
-        table = read_table(Path(sheet) if isinstance(sheet, PathLike) else sheet, _HEADERS)
+    for table in map(_table, sheets):
         for name in AUDIT_DETAILS:
             cells = zip(_pair_ids(table), table.names(name).to_pylist(), strict=True)
             found[name] |= {i: c.lower() if name == AUDIT_SAMPLE else c for i, c in cells if c}
@@ -86,7 +79,7 @@ def chosen_labels(
 
 
 def read_notes(path: str | PathLike[str]) -> dict[str, str]:
-    table = read_table(Path(path), _HEADERS)
+    table = _table(path)
     notes = zip(_pair_ids(table), table.text("note").to_pylist(), strict=True)
     return {pair_id: unguarded(note) for pair_id, note in notes if note}
 
@@ -119,7 +112,7 @@ def save_label(
 
 
 def _sheet(file: Path) -> tuple[list[str], list[dict[str, Any]]]:
-    table = read_table(file, _HEADERS)
+    table = _table(file)
     read_labels(table)  # never write over a file that is something else
     ours = {name_key(name): name for name in _HEADERS} | {name_key(AUDIT_COLUMN): "label"}
     columns = {
@@ -128,6 +121,12 @@ def _sheet(file: Path) -> tuple[list[str], list[dict[str, Any]]]:
     } | {"pair_id": _pair_ids(table)}
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return list(dict.fromkeys([*columns, *_HEADERS])), rows
+
+
+def _table(labels: Any) -> Table:
+    if isinstance(labels, Mapping) and all(isinstance(v, str | None) for v in labels.values()):
+        labels = {"pair_id": list(labels), "label": list(labels.values())}
+    return read_table(labels, _HEADERS)
 
 
 def _pair_ids(table: Table) -> list[str]:

@@ -1,13 +1,13 @@
 """The paper's three corpora: where they are, and what a document of each looks like."""
 
-import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
 from rankjudge.core.errors import InputError
-from rankjudge.readers.files import replacing
+from rankjudge.readers.files import write_file
 from rankjudge.readers.hub import HubDataset, data_files
 from rankjudge.readers.passages import cut_at_sentence
 
@@ -74,23 +74,18 @@ def _document(heading: str, sections: Mapping[str, Any]) -> str:
 
 
 def _fetch_rpc_bench() -> list[Path]:
-    from http.client import HTTPException, IncompleteRead
+    from http.client import HTTPException
     from urllib.request import urlopen
 
     from huggingface_hub import constants
 
     cache = Path(constants.HF_ASSETS_CACHE, "rankjudge", "rpc_bench")
     paths = [cache / "dev.json", cache / "test.json"]
-    for path in paths:
-        if path.exists():
-            continue
+    for path in filterfalse(Path.exists, paths):
         url = f"{RPC_BENCH_URL}/{path.name}"
         try:
-            with urlopen(url, timeout=60) as reply, replacing(path) as scratch:
-                with scratch.open("wb") as file:
-                    shutil.copyfileobj(reply, file)
-                if reply.length:
-                    raise IncompleteRead(b"", reply.length)
+            with urlopen(url, timeout=60) as reply:
+                write_file(path, reply.read())
         except (OSError, HTTPException) as error:
             raise InputError(
                 f"The ml corpus could not be fetched from {url} ({error}). "

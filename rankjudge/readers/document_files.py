@@ -1,18 +1,17 @@
-"""Finding the files in a documents folder, and getting the texts out of each."""
+"""The texts in a document, or in a table of documents."""
 
-import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from rankjudge.core.errors import InputError, needs_extra
 from rankjudge.readers.corpora import CORPORA
 from rankjudge.readers.files import read_text
-from rankjudge.readers.table_files import TABLE_SUFFIXES, table_suffix
+from rankjudge.readers.limits import DOCUMENT, DOCX
+from rankjudge.readers.table_files import TABLE_SUFFIXES, is_table
 from rankjudge.readers.tables import Table, read_table
 
 TEXT_COLUMNS = ("text", "content", "document", "body", "context")
-MAX_FILE_BYTES = 200_000_000
 _TEXT_SUFFIXES = (".txt", ".text", ".md", ".markdown", ".mdx", ".rst")
 _CONVERTERS = {
     ".pdf": "PdfConverter",
@@ -20,19 +19,6 @@ _CONVERTERS = {
     ".html": "HtmlConverter",
     ".htm": "HtmlConverter",
 }
-_DEPENDENCIES = (
-    *("node_modules", "bower_components", "jspm_packages"),
-    *("site-packages", "dist-packages", "__pycache__", "__pypackages__", "venv"),
-)
-# What package managers leave in a folder whose name says nothing, such as `env` or `vendor`.
-_DEPENDENCY_MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "autoload.php")
-# A folder of such a name holds dependencies only in a software project; elsewhere it is a topic.
-_VENDORED = ("vendor", "third_party", "third-party", "deps", "Pods")
-_PROJECT_FILES = (
-    *("package.json", "pyproject.toml", "setup.py", "go.mod", "Cargo.toml", "Gemfile"),
-    *("composer.json", "mix.exs", "Podfile", "CMakeLists.txt", "Makefile"),
-)
-_OUR_FILES = ("run.json", "replies.sqlite", "pairs.parquet", "matches.parquet")
 
 
 @dataclass(frozen=True)
@@ -51,61 +37,13 @@ class NoTextColumn(InputError):
 
 
 def is_readable(path: Path) -> bool:
-    known = path.suffix.lower() in (*_TEXT_SUFFIXES, *_CONVERTERS)
-    return known or table_suffix(path) in TABLE_SUFFIXES
-
-
-def folder_files(folder: Path, notes: list[str], dependencies: bool = False) -> list[Path]:
-    """The files to read. Documents go to paid services, so what is in doubt is left out."""
-    if _is_our_output(folder):
-        raise InputError(f"{folder} is a run or release folder; keep documents in another one.")
-
-    found = []
-    closed: list[OSError] = []
-    skipped: dict[str, list[str]] = {}
-    inside = folder.resolve()
-    for parent, folders, files in os.walk(folder, onerror=closed.append):
-        entered = []
-        for name in sorted(folders + files):
-            path = Path(parent, name)
-            if name.startswith((".", "~$", "__MACOSX")):
-                why = "hidden"
-            elif path.is_symlink() and not (path.is_file() and inside in path.resolve().parents):
-                why = "a link to somewhere else"
-            elif path.is_dir() and _is_our_output(path):
-                why = "a run or release folder"
-            elif path.is_dir() and not dependencies and _holds_dependencies(path):
-                why = "a folder of dependencies"
-            elif path.is_dir():
-                entered.append(name)
-                continue
-            elif path.is_file() and is_readable(path):
-                found.append(path)
-                continue
-            else:
-                why = "not a known kind of document"
-            skipped.setdefault(why, []).append(str(path))
-        folders[:] = entered
-    refuse_all([f"Cannot read {error.filename}: {error.strerror}." for error in closed])
-    notes += [f"Skipped as {why}: {some(paths)}." for why, paths in skipped.items()]
-    return found
-
-
-def refuse_all(problems: list[str]) -> None:
-    """Name every file that cannot be read, so that one round of mending is enough."""
-    if problems := list(dict.fromkeys(problems)):
-        heading = [f"{len(problems):,} files cannot be read:"] if problems[1:] else []
-        raise InputError("\n  ".join([*heading, *problems]))
-
-
-def some(names: list[str]) -> str:
-    return "; ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+    return path.suffix.lower() in (*_TEXT_SUFFIXES, *_CONVERTERS) or is_table(path)
 
 
 def file_texts(
     path: Path, document_id: str, place: str, column: str | None, notes: list[str]
 ) -> list[Text]:
-    if table_suffix(path) in TABLE_SUFFIXES:
+    if is_table(path):
         shapes = [name for corpus in CORPORA.values() for name in corpus.columns]
         table = read_table(path, [column] if column else [*TEXT_COLUMNS, *shapes], name=place)
         notes += table.notes
@@ -113,25 +51,10 @@ def file_texts(
     if path.suffix and not is_readable(path):
         kinds = ", ".join([*_TEXT_SUFFIXES, *_CONVERTERS, *TABLE_SUFFIXES])
         raise InputError(f"{place} is not a known kind of document. These are: {kinds}.")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{place} is over the limit of 200 MB for one document.")
+    DOCUMENT.check(path.stat().st_size, place)
+    DOCX.check_file(path, place)
     converted = path.suffix.lower() in _CONVERTERS
     return [Text(document_id, _converted(path, place) if converted else read_text(path), place)]
-
-
-def _is_our_output(folder: Path) -> bool:
-    release = _has(folder, ["manifest.json"]) and (folder / "pairs").is_dir()
-    return release or _has(folder, _OUR_FILES)
-
-
-def _holds_dependencies(folder: Path) -> bool:
-    installed = folder.name in _DEPENDENCIES or folder.suffix in (".egg-info", ".dist-info")
-    vendored = folder.name in _VENDORED and _has(folder.parent, _PROJECT_FILES)
-    return installed or vendored or _has(folder, _DEPENDENCY_MARKS)
-
-
-def _has(folder: Path, names: Iterable[str]) -> bool:
-    return os.access(folder, os.X_OK) and any((folder / name).exists() for name in names)
 
 
 def _converted(path: Path, place: str) -> str:

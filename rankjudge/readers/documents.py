@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,24 +10,11 @@ from rankjudge.core.errors import InputError
 from rankjudge.core.records import DEFAULT_DOMAIN, Document
 from rankjudge.core.text import digest, is_encodable, plain_name
 from rankjudge.readers.corpora import CORPORA
-from rankjudge.readers.document_files import (
-    NoTextColumn,
-    Text,
-    file_texts,
-    folder_files,
-    is_readable,
-    refuse_all,
-    some,
-)
-from rankjudge.readers.hub import (
-    MAX_DOWNLOAD_BYTES,
-    HubDataset,
-    card_configs,
-    data_files,
-    hub_dataset,
-)
+from rankjudge.readers.document_files import NoTextColumn, Text, file_texts, is_readable
+from rankjudge.readers.folders import folder_files, noting, refuse_all, some
+from rankjudge.readers.hub import HubDataset, card_configs, data_files, hub_dataset
 from rankjudge.readers.passages import PASSAGE_WORDS, length_in_words, split_passages
-from rankjudge.readers.table_files import TABLE_SUFFIXES, local_path, table_suffix
+from rankjudge.readers.table_files import is_table, local_path
 
 MAX_DOCUMENT_CHARACTERS = 50_000_000
 _FEW_WORDS = 50
@@ -67,12 +53,12 @@ def read_documents(
     problems: list[str] = []
     for doc in docs:
         if not isinstance(doc, Document):
-            with _noting(problems):
+            with noting(problems):
                 for read in _files(doc, column, several_folders, dependencies, notes):
-                    with _noting(problems):
+                    with noting(problems):
                         groups.append(read())
     for text in (text for group in groups for text in group):
-        with _noting(problems):
+        with noting(problems):
             _check(text)
     refuse_all(problems)
     texts = _usable(_with_distinct_ids(groups), (domain or "").strip(), notes)
@@ -84,14 +70,6 @@ def read_documents(
 def _is_whole(document: Document) -> bool:
     """A corpus document that is read a second time stays unsplit."""
     return document.domain in CORPORA and document.text.startswith(("Title: ", "Company: "))
-
-
-@contextmanager
-def _noting(problems: list[str]) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        problems.append(str(error))
 
 
 def _files(
@@ -114,7 +92,9 @@ def _files(
     if not str(doc).strip():
         raise InputError("An empty name was given as a document; write . for this folder.")
     if path.is_dir():
-        for file in folder_files(path, notes, dependencies):
+        for file in folder_files(
+            path, is_readable, "a known kind of document", notes, dependencies
+        ):
             yield partial(in_folder, file)
     elif path.exists():
         yield partial(file_texts, path, path.name, str(doc), column, notes)
@@ -136,15 +116,10 @@ def _hub_files(dataset: HubDataset, notes: list[str]) -> dict[str, Path]:
     if len(configs) > 1 and not dataset.config:
         notes.append(f"{dataset.repo}: read the config {config}; write ID:CONFIG for another.")
     patterns = configs.get(config, ["**"])
-    if dataset.exceeds(patterns, MAX_DOWNLOAD_BYTES):
-        raise InputError(
-            f"{dataset.repo} is over the limit of 2 GB for a Hub dataset. "
-            "Download some of its files with `hf download` and give those."
-        )
-    folder = dataset.download(patterns)
+    folder = dataset.download_within_limit(patterns)
     about = ("README.md", "dataset_infos.json", "dataset_info.json")
     files = [p for p in data_files(folder, patterns) if is_readable(p) and p.name not in about]
-    tables = [path for path in files if table_suffix(path) in TABLE_SUFFIXES]
+    tables = [path for path in files if is_table(path)]
     return {f"{dataset.repo}/{p.relative_to(folder).as_posix()}": p for p in tables or files}
 
 
@@ -165,7 +140,7 @@ def _with_distinct_ids(groups: list[list[Text]]) -> list[Text]:
 
 def _check(text: Text) -> None:
     if len(text.text) > MAX_DOCUMENT_CHARACTERS:
-        raise InputError(f"{text.place} is over the limit of 50 million characters a document.")
+        raise InputError(f"{text.place} is over the limit of 50 million characters; split it.")
     if text.text.count("\0", 0, 1000) > 10:
         raise InputError(f"{text.place} is not UTF-8 text; save it as UTF-8.")
     if not is_encodable(text.text):

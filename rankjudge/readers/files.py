@@ -1,29 +1,42 @@
 """Reading text, and replacing files without a half-written state."""
 
+import gzip
 import os
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from rankjudge.core.errors import InputError
+from rankjudge.readers.limits import SETTINGS, TEXT, Limit
 
 
-def read_text(path: Path) -> str:
-    """A UTF-8 file's text, without any byte-order mark and with plain line ends."""
+@contextmanager
+def open_text(path: Path, limit: Limit = TEXT, name: str | None = None) -> Iterator[TextIO]:
+    """A UTF-8 file, gzipped or not, without any byte-order mark and with plain line ends."""
+    name, opener = name or str(path), gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        return path.read_text(encoding="utf-8-sig")
+        limit.check_file(path, name)
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            yield file
     except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8.") from error
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        raise InputError(f"{name} is not UTF-8 text; save it as UTF-8.") from error
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot read {name}: {cause}.") from error
+
+
+def read_text(path: Path, limit: Limit = TEXT) -> str:
+    with open_text(path, limit) as file:
+        return file.read()
 
 
 def read_yaml(path: Path) -> Any:
     from rankjudge.readers.yaml_text import parse_yaml
 
-    return parse_yaml(read_text(path), str(path))
+    return parse_yaml(read_text(path, SETTINGS), str(path))
 
 
 @contextmanager

@@ -5,19 +5,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from itertools import accumulate
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from rankjudge.core.errors import InputError
 from rankjudge.readers.files import read_text
-from rankjudge.readers.table_files import TABLE_SUFFIXES, table_suffix
+from rankjudge.readers.limits import HUB
+from rankjudge.readers.table_files import TABLE_SUFFIXES, is_table, table_suffix
 
 _HUB_ID = re.compile(
     r"(?P<repo>[A-Za-z0-9][\w.-]*/[\w.-]+)(?::(?P<config>[\w.-]+(?:/[\w.-]+)?))?(?:@(?P<revision>\S+))?",
     re.ASCII,
 )
-MAX_DOWNLOAD_BYTES = 2_000_000_000
 _FILE_SUFFIXES = (*TABLE_SUFFIXES, ".txt", ".md", ".pdf", ".docx", ".html", ".htm")
 
 
@@ -54,19 +53,20 @@ class HubDataset:
             ) from error
         return Path(folder)
 
-    def exceeds(self, patterns: Sequence[str], size: int) -> bool:
-        """Whether the Hub says that the matching files hold more than `size` bytes."""
+    def download_within_limit(self, patterns: Sequence[str]) -> Path:
         from huggingface_hub import HfApi
 
+        size, wanted = 0, _for_client(patterns)
         with suppress(Exception):  # `download` reports failures, and works offline from the cache
-            entries = HfApi().list_repo_tree(
+            for entry in HfApi().list_repo_tree(
                 self.repo, repo_type="dataset", revision=self.revision, recursive=True
-            )
-            wanted = (
-                e for e in entries if any(fnmatchcase(e.path, p) for p in _for_client(patterns))
-            )
-            return any(total > size for total in accumulate(getattr(e, "size", 0) for e in wanted))
-        return False
+            ):
+                if any(fnmatchcase(entry.path, pattern) for pattern in wanted):
+                    size += getattr(entry, "size", 0)
+                if size > HUB.most:
+                    break
+        HUB.check(size, self.repo)
+        return self.download(patterns)
 
 
 def _for_client(patterns: Sequence[str]) -> list[str]:
@@ -110,15 +110,10 @@ def chosen_split(dataset: HubDataset) -> list[Path]:
     patterns = splits.get(split) or next(iter(splits.values()))
     if patterns == ["**"]:
         patterns = [f"**/*{suffix}{packed}" for suffix in TABLE_SUFFIXES for packed in ("", ".gz")]
-    if dataset.exceeds(patterns, MAX_DOWNLOAD_BYTES):
-        raise InputError(
-            f"{dataset.repo} is over the limit of 2 GB for a Hub dataset. "
-            "Download one of its files with `hf download` and give that."
-        )
-    folder = dataset.download(patterns)
+    folder = dataset.download_within_limit(patterns)
     files: dict[str, list[Path]] = {}
     for path in data_files(folder, patterns):
-        if table_suffix(path) in TABLE_SUFFIXES and not path.name.startswith("dataset_info"):
+        if is_table(path) and not path.name.startswith("dataset_info"):
             stem = re.sub(
                 r"(-\d+-of-\d+[^/]*|\.[^/.]+(\.gz)?)$", "", path.relative_to(folder).as_posix()
             )

@@ -11,10 +11,10 @@ from rankjudge.core.conversations import Conversation, conversation
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import Item, Label
 from rankjudge.core.text import counted, digest, plain_name
-from rankjudge.readers.document_files import folder_files, refuse_all, some
 from rankjudge.readers.fastchat import read_answers, read_questions
+from rankjudge.readers.folders import folder_files, noting, refuse_all
 from rankjudge.readers.items import ITEM_HEADERS, collect_items
-from rankjudge.readers.table_files import TABLE_SUFFIXES, local_path, table_suffix
+from rankjudge.readers.table_files import is_table, local_path
 from rankjudge.readers.tables import Table, read_table
 
 Log = tuple[str, Item]  # with where to find it again
@@ -32,13 +32,11 @@ def read_logs(
     """
     notes: list[str] = []
     found: list[Log] = []
-    problems = []
+    problems: list[str] = []
     for given in [logs] if isinstance(logs, str | Path) else logs:
         for file in _files(local_path(given), notes):
-            try:
+            with noting(problems):
                 found += _read(file, columns, notes)
-            except InputError as error:
-                problems.append(str(error))
     refuse_all(problems)
     answered = [log for log in found if any(m["role"] == "assistant" for m in _said(log))]
     if not (distinct := _distinct(answered)):
@@ -68,12 +66,7 @@ def _distinct(logs: Sequence[Log]) -> list[Log]:
 def _files(path: Path, notes: list[str]) -> list[Path]:
     if (path / "question.jsonl").exists() and (path / "model_answer").is_dir():
         path /= "model_answer"
-    if not path.is_dir():
-        return [path]
-    files = folder_files(path, notes)
-    if others := [str(file) for file in files if table_suffix(file) not in TABLE_SUFFIXES]:
-        notes.append(f"Skipped as not a table: {some(others)}.")
-    return [file for file in files if table_suffix(file) in TABLE_SUFFIXES]
+    return folder_files(path, is_table, "a table", notes) if path.is_dir() else [path]
 
 
 def _read(file: Path, columns: Mapping[str, str] | None, notes: list[str]) -> Iterator[Log]:

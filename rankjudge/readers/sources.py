@@ -29,7 +29,12 @@ from rankjudge.readers.items import ITEM_HEADERS, Collected, collect_items, with
 from rankjudge.readers.match_columns import MATCH_HEADERS
 from rankjudge.readers.matchset import MatchSet, collect_matches
 from rankjudge.readers.runs import TABLES, RunFolder
-from rankjudge.readers.table_files import TABLE_SUFFIXES, is_empty_parquet, local_path, table_suffix
+from rankjudge.readers.table_files import (
+    TABLE_SUFFIXES,
+    is_empty_parquet,
+    is_table,
+    local_path,
+)
 from rankjudge.readers.tables import Table, read_table
 
 if TYPE_CHECKING:
@@ -271,7 +276,7 @@ def _open_folder(folder: Path, name: str, given: str, *, writable: bool) -> Sour
         return Source(_folder_name(name), given, files, folder, writable, run.record())
     files = {}
     for table, patterns in _table_patterns(folder).items():
-        found = [p for p in data_files(folder, patterns) if table_suffix(p) in TABLE_SUFFIXES]
+        found = [p for p in data_files(folder, patterns) if is_table(p)]
         # Parquet beside another format is taken to be the same table twice.
         files[table] = [path for path in found if path.suffix == ".parquet"] or found
     if (verified := folder / "pairs_filtered.json").exists():  # upstream judges only these

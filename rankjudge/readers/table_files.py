@@ -1,18 +1,18 @@
-"""Splitting CSV, JSON and Parquet files into columns, keeping track of where each row stood."""
+"""Splitting CSV, JSON, Parquet and Excel files into columns, keeping track of each row's line."""
 
 import csv
-import gzip
 import io
 import json
 import re
 import zipfile
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import orjson
@@ -23,12 +23,11 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from rankjudge.core.errors import InputError
-from rankjudge.core.text import name_key
-from rankjudge.readers.files import read_text
+from rankjudge.core.text import counted, name_key
+from rankjudge.readers.files import open_text
+from rankjudge.readers.limits import TEXT, WORKBOOK, Limit
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
-MAX_TEXT_BYTES = 2_000_000_000
-MAX_WORKBOOK_BYTES = 500_000_000  # unpacked
 MAX_SHEET_CELLS = 30_000_000
 _HEADER_LINES = 50
 _DELIMITERS = ",;\t|"
@@ -60,13 +59,17 @@ def table_suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
+def is_table(path: Path) -> bool:
+    return table_suffix(path) in TABLE_SUFFIXES
+
+
 def read_columns(path: Path, name: str, expected: Collection[str]) -> Columns:
     suffix = table_suffix(path)
     if not path.exists():
         raise InputError(f"{name}: no such file.")
     if suffix == ".parquet":
         try:
-            return from_arrow(pq.ParquetFile(path).read())
+            return from_arrow(_parquet(path, name))
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"{name} is not a readable Parquet file: {error}") from error
     keys = {name_key(column) for column in expected}
@@ -74,12 +77,27 @@ def read_columns(path: Path, name: str, expected: Collection[str]) -> Columns:
         return _from_workbook(path, name, keys)
     if suffix in (".xls", ".ods", ".numbers"):
         raise InputError(f"{name} is a workbook; save it as .xlsx or as CSV (UTF-8).")
-    text = _text(path, name)
-    if not text or text.isspace():
-        raise InputError(f"{name} is empty.")
-    if "json" in suffix or re.match(r'\s*(\[\s*)?\{\s*"', text):
-        return _from_json(text, name)
-    return _from_csv(text, name, keys)
+    with open_text(path, name=name) as file:
+        head = list(islice(file, _HEADER_LINES))
+        if not any(map(str.strip, head)):
+            raise InputError(f"{name} is empty, or its first {_HEADER_LINES} lines are.")
+        if "json" in suffix or re.match(r'\s*(\[\s*)?\{\s*"', "".join(head)):
+            return _from_json(head, file, name)
+        return _from_csv(head, file, name, keys)
+
+
+def _parquet(path: Path, name: str) -> pa.Table:
+    file = pq.ParquetFile(path, pre_buffer=False)
+    if (size := parquet_bytes(file)) > TEXT.most:
+        import psutil
+
+        memory = psutil.virtual_memory().total
+        Limit(memory, "of memory, unpacked", "save fewer rows or columns").check(size, name)
+    return file.read()
+
+
+def parquet_bytes(file: pq.ParquetFile) -> int:
+    return sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups))
 
 
 def is_empty_parquet(path: Path) -> bool:
@@ -115,27 +133,6 @@ def from_rows(rows: Sequence[Any], name: str, lines: Sequence[int] | None = None
     return Columns(cells, lines)
 
 
-def _text(path: Path, name: str) -> str:
-    too_large = InputError(f"{name} is over the limit of 2 GB for text; save it as Parquet.")
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise too_large
-    if path.suffix.lower() != ".gz":
-        return read_text(path)
-    try:
-        with gzip.open(path, "rt", encoding="utf-8-sig") as packed:
-            text = packed.read(MAX_TEXT_BYTES)
-            if packed.read(1):
-                raise too_large
-            return text
-    except (OSError, EOFError, UnicodeDecodeError, zlib.error) as error:
-        raise InputError(f"{name} is not gzipped UTF-8 text: {error}") from error
-
-
-def _lines(text: str, start: int = 0) -> Iterator[str]:
-    """Lines end at a line feed only: U+2028 and U+0085 are text."""
-    return (line[0] for line in re.compile(r"[^\n]*\n|[^\n]+").finditer(text, start))
-
-
 def parse_json(text: str) -> Any:
     try:
         return orjson.loads(text)
@@ -150,30 +147,41 @@ def parse_json(text: str) -> Any:
             raise json.JSONDecodeError("a number is too long", text, 0) from None
 
 
-def _from_json(text: str, name: str) -> Columns:
+def _from_json(head: list[str], rest: TextIO, name: str) -> Columns:
+    """JSON Lines, which are never held as one text, or else one JSON value."""
+    first, *others = filter(str.strip, head)
+    if others and _is_json(first):
+        rows = {
+            number: _json(text, name, number)
+            for number, line in enumerate(chain(head, rest), 1)
+            if (text := line.lstrip("\ufeff").strip())  # joined files keep their byte-order marks
+        }
+        return from_rows(list(rows.values()), name, list(rows))
+    whole = _json("".join(head) + rest.read(), name)
+    if isinstance(whole, dict) and len(whole) == 1:
+        (wrapped,) = whole.values()  # as in {"data": [...]}
+        is_rows = isinstance(wrapped, list) and all(isinstance(row, dict) for row in wrapped)
+        if is_rows and not _is_conversation(wrapped):
+            whole = wrapped
+    if isinstance(whole, dict) and (columns := _by_column(whole)):
+        return columns
+    return from_rows(whole if isinstance(whole, list) else [whole], name)
+
+
+def _is_json(text: str) -> bool:
+    with suppress(json.JSONDecodeError):
+        parse_json(text)
+        return True
+    return False
+
+
+def _json(text: str, name: str, first_line: int = 1) -> Any:
     try:
-        whole = parse_json(text)
+        return parse_json(text)
     except json.JSONDecodeError as error:
-        if error.msg != "Extra data" or "\n" in text[: error.pos].strip():
-            raise InputError(f"{name}, line {error.lineno}: not valid JSON: {error.msg}.") from None
-    else:
-        if isinstance(whole, dict) and len(whole) == 1:
-            (wrapped,) = whole.values()  # as in {"data": [...]}
-            is_rows = isinstance(wrapped, list) and all(isinstance(row, dict) for row in wrapped)
-            if is_rows and not _is_conversation(wrapped):
-                whole = wrapped
-        if isinstance(whole, dict) and (columns := _by_column(whole)):
-            return columns
-        return from_rows(whole if isinstance(whole, list) else [whole], name)
-    rows, lines = [], []
-    for number, line in enumerate(_lines(text), 1):
-        if line := line.lstrip("\ufeff").strip():  # joined files keep their byte-order marks
-            try:
-                rows.append(parse_json(line))
-            except json.JSONDecodeError as error:
-                raise InputError(f"{name}, line {number}: not valid JSON: {error.msg}.") from None
-            lines.append(number)
-    return from_rows(rows, name, lines)
+        place = f"{name}, line {first_line + error.lineno - 1}"
+        near = " ".join(text[max(error.pos - 20, 0) : error.pos + 20].split())
+        raise InputError(f"{place}: not valid JSON near {near!r}: {error.msg}.") from None
 
 
 def _is_conversation(cell: Any) -> bool:
@@ -204,7 +212,7 @@ def _from_workbook(path: Path, name: str, expected: set[str]) -> Columns:
         with CalamineWorkbook.from_path(path) as book:
             sheets = {
                 title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(
-                    skip_empty_area=False
+                    skip_empty_area=False, preserve_errors=True
                 )
                 for title in book.sheet_names
             }
@@ -232,9 +240,8 @@ def _from_workbook(path: Path, name: str, expected: set[str]) -> Columns:
 
 def _check_workbook_size(path: Path, name: str) -> None:
     """Before it is read: one stray cell far from the table makes a sheet of billions."""
+    WORKBOOK.check_file(path, name)
     with zipfile.ZipFile(path) as packed:
-        if sum(entry.file_size for entry in packed.infolist()) > MAX_WORKBOOK_BYTES:
-            raise InputError(f"{name} is over the limit of 500 MB unpacked; save it as CSV.")
         for entry in packed.infolist():
             with packed.open(entry) as part:
                 corner = re.search(rb'dimension ref="(?:\w+:)?([A-Z]+)(\d+)"', part.read(4096))
@@ -251,17 +258,18 @@ def _workbook_cell(cell: Any) -> Any:
     """Excel stores every number as a float. One too large to be exact stays so, to be refused."""
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
         return int(cell)
+    cell = getattr(cell, "value", cell)  # a formula's error, such as #DIV/0!, as in a CSV
     return None if cell == "" else str(cell) if hasattr(cell, "isoformat") else cell
 
 
-def _from_csv(text: str, name: str, expected: set[str]) -> Columns:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_BYTES))  # a cell may be a document
-    head = list(islice(_lines(text), _HEADER_LINES))
+def _from_csv(head: list[str], rest: TextIO, name: str, expected: set[str]) -> Columns:
+    csv.field_size_limit(max(csv.field_size_limit(), TEXT.most))  # a cell may be a document
     above, delimiter, header = _find_header(head, expected)
-    start = sum(map(len, head[: above + 1]))
-    cells, lines = _one_row_a_line(text[start:], delimiter, len(header), above + 2) or _any_rows(
-        _lines(text, start), delimiter, len(header), above + 2, name
-    )
+    body = "".join([*head[above + 1 :], rest.read()]).encode()
+    # Arrow would keep the space after each delimiter.
+    spaced = f"{delimiter} " in head[above] or f'{delimiter} "'.encode() in body
+    usual = None if spaced else _one_row_a_line(body, delimiter, len(header), above + 2)
+    cells, lines = usual or _any_rows(body, delimiter, len(header), above + 2, name)
     titled = any(name_key(line) for line in head[:above])
     notes = (f"{name}: the header is on line {above + 1}; the text above it was skipped.",)
     return Columns(
@@ -286,22 +294,22 @@ def _find_header(head: list[str], expected: set[str]) -> tuple[int, str, list[st
 
 
 def _one_row_a_line(
-    body: str, delimiter: str, width: int, first_line: int
+    body: bytes, delimiter: str, width: int, first_line: int
 ) -> tuple[list[Any], NDArray[np.int64]] | None:
     """Arrow's fast reader, for the usual file. It cannot name lines, so it passes on any other."""
-    if f'{delimiter} "' in body or body.count('"') % 2:
+    if body.count(b'"') % 2:
         return None
     names = [str(index) for index in range(width)]
     try:
         table = pyarrow.csv.read_csv(
-            io.BytesIO(body.encode()),
+            io.BytesIO(body),
             pyarrow.csv.ReadOptions(column_names=names),
             pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
     except pa.ArrowInvalid:
         return None
-    if table.num_rows != body.count("\n") + (not body.endswith("\n")):
+    if table.num_rows != body.count(b"\n") + (not body.endswith(b"\n")):
         return None
     filled = np.zeros(table.num_rows, bool)
     for column in table.columns:
@@ -312,9 +320,10 @@ def _one_row_a_line(
 
 
 def _any_rows(
-    body: Iterable[str], delimiter: str, width: int, first_line: int, name: str
+    body: bytes, delimiter: str, width: int, first_line: int, name: str
 ) -> tuple[list[Any], list[int]]:
-    reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=True)
+    text = map(bytes.decode, io.BytesIO(body))
+    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True)
     columns: list[list[str]] = [[] for _ in range(width)]
     lines, line = [], first_line
     try:
@@ -322,8 +331,9 @@ def _any_rows(
             if any(map(str.strip, row)):
                 if len(row) < width or any(map(str.strip, row[width:])):
                     raise InputError(
-                        f"{name}, line {line}: {len(row)} cells, but the header has {width}. Give "
-                        f"each column a cell, and put quotes around any that holds {delimiter!r}."
+                        f"{name}, line {line}: {counted(len(row), 'cell')} from {row[0]!r:.30} on, "
+                        f"but the header has {width}. Give each column a cell, and put quotes "
+                        f"around any that holds {delimiter!r}."
                     )
                 for column, cell in zip(columns, row, strict=False):
                     column.append(cell)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import is_dataclass, replace
 from difflib import get_close_matches
 from itertools import filterfalse, islice
-from pathlib import Path
+from os import PathLike, fspath
 from typing import Any, TypeVar
 
 import numpy as np
@@ -235,9 +235,9 @@ def read_table(
             raise InputError(_unknown_column(ours, theirs, expected))
     if isinstance(source, Table):
         table = source
-    elif isinstance(source, str | Path):
-        name = name or str(source)
-        table = Table(name, read_columns(local_path(source), name, [*expected, *columns.values()]))
+    elif isinstance(source, str | PathLike):
+        path, name = local_path(fspath(source)), name or fspath(source)
+        table = Table(name, read_columns(path, name, [*expected, *columns.values()]))
     else:
         name = name or "The table"
         table = Table(name, _in_memory(source, name))
@@ -287,8 +287,6 @@ def _in_memory(source: Any, name: str) -> Columns:
         if any(level and level not in source.columns for level in source.index.names):
             source = source.reset_index(allow_duplicates=True)
         return Columns([(str(header), series) for header, series in source.items()])
-    if isinstance(source, pa.Table):
-        return from_arrow(source)
     if hasattr(source, "with_format") and hasattr(source, "num_rows"):
         if isinstance(source, Mapping):
             raise InputError(f"Choose one split of the dataset: {', '.join(map(str, source))}.")

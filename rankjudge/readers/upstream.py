@@ -15,14 +15,10 @@ def is_upstream(table: Table) -> bool:
     return "better_is_a" in table and "pair_id" not in table
 
 
-def better_side(table: Table) -> pa.Array:
-    return pc.if_else(table.flags("better_is_a"), "A", "B")
-
-
 def upstream_columns(table: Table) -> tuple[dict[str, Any], list[str]]:
     """Unnested upstream matches, scored afresh: every column but `judge` and `pair_id`."""
     table.require("judge.answer")
-    label, raw = better_side(table), table.text("judge.raw")
+    label, raw = pc.if_else(table.flags("better_is_a"), "A", "B"), table.text("judge.raw")
     # Upstream records no answer both for a failed call and for a reply that it could not parse.
     replied = is_true(pc.invert(pc.match_substring_regex(raw, r"^\s*$|^ERROR:")))
     answered = is_true(table.names("judge.answer").is_valid())

@@ -15,7 +15,6 @@ MAX_CHARACTERS = 1_000_000
 MAX_VALUES = 100_000
 MAX_DEPTH = 50
 
-_LOADER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _UNTAGGED = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "seq", "map")}
 _NOTHING = ("", "~", "null", "Null", "NULL")
 # These settings take values of any type, so there the spelling has to decide.
@@ -32,18 +31,20 @@ def parse_yaml(text: str, name: str) -> Any:
         text = _HALVES.sub(lambda halves: json.loads(f'"{halves[0]}"'), text)
     try:
         depth = 0
-        for event in yaml.parse(text, _LOADER):  # composing recurses, and in C that can crash
+        for event in yaml.parse(text, yaml.CBaseLoader):  # composing recurses, which can crash C
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
             walk.check_depth(depth, event)
             walk.count(0)
-        root = yaml.compose(text, _LOADER)
+        root = yaml.compose(text, yaml.CBaseLoader)
     except yaml.MarkedYAMLError as error:
         # The line itself is not shown, because it may hold a key.
         line = error.problem_mark.line if error.problem_mark else 0
         cause = " ".join(filter(None, (error.context, error.problem)))
         if re.match(r"[ -]*\t", "".join(text.split("\n")[line : line + 1])):
             cause = "indent with spaces, not tabs"
+        elif re.match(r"\s*```", text):
+            cause = "delete the lines of ``` around it"
         elif re.search("^ *\u00a0|[:-]\u00a0", text, re.MULTILINE):
             cause += "; type plain spaces in place of its no-break spaces"
         elif "mapping values" in cause or "cannot start any token" in cause or "alias" in cause:

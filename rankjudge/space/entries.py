@@ -20,7 +20,7 @@ from rankjudge.judging.run import JudgeResult, judge
 from rankjudge.leaderboard import Standing
 from rankjudge.metric.predictions import ONLY_JUDGE
 from rankjudge.metric.prompts import questions
-from rankjudge.metric.uploads import check_judges, score_file
+from rankjudge.metric.uploads import check_judges, check_size, score_file
 from rankjudge.readers.matchset import collect_matches
 from rankjudge.readers.spreadsheets import csv_bytes
 from rankjudge.readers.table_files import TABLE_SUFFIXES, table_suffix
@@ -83,6 +83,7 @@ def place_upload(release: Release, files: Sequence[Path], name: str, model: str)
     for file in files:
         if table_suffix(file) not in TABLE_SUFFIXES:
             raise InputError(f"{file.name} is not a table. Upload CSV, JSON Lines or Parquet.")
+        check_size(file)
     if not release.items:
         return _from_matches(release, files)
     if all(map(_holds_batch, files)):

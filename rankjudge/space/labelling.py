@@ -11,8 +11,10 @@ from filelock import FileLock
 from rankjudge.analysis.style import Row
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import Item
+from rankjudge.readers.cells import PASSES
 from rankjudge.readers.files import read_text, write_file
 from rankjudge.readers.items import read_items
+from rankjudge.readers.tables import read_table
 
 _FIELDS = ("passed", "verdict", "flawed_round", "failure_type", "note")
 
@@ -51,7 +53,7 @@ class LabelledFile:
     def of(self, item: Item) -> Row:
         """What is saved of it. A label is void once the conversation under its id has changed."""
         row = self.rows().get(item.item_id, {})
-        same = row.get("item_hash", item.content_hash) == item.content_hash
+        same = row.get("item_hash") in (None, item.content_hash)
         return {field: row.get(field) if same else None for field in _FIELDS}
 
     def done(self, items: Mapping[str, Item]) -> set[str]:
@@ -71,17 +73,19 @@ class LabelledFile:
             self._read = file_stamp(self.path), rows
 
     def _parsed(self) -> dict[str, Row]:
-        rows = {}
-        for number, line in enumerate(read_text(self.path).split("\n"), 1):
-            try:
-                if line.strip():
-                    row = orjson.loads(line)
-                    rows[str(row["pair_id"])] = row
-            except (ValueError, LookupError, TypeError) as error:
-                raise InputError(
-                    f"{self.path}, line {number} is not a labelled item. Mend it, or move the file."
-                ) from error
-        return rows
+        if not read_text(self.path).strip():
+            return {}
+        table = read_table(self.path)
+        typed = {
+            "pair_id": table.names("pair_id", required=True),
+            "passed": table.choices("passed", PASSES),
+            "verdict": table.verdicts("verdict"),
+            "flawed_round": table.integers("flawed_round"),
+        }
+        columns = {header: table.values(header) for header in table.headers}
+        columns |= {name: column.to_pylist() for name, column in typed.items()}
+        rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+        return {row["pair_id"]: row for row in rows}
 
 
 def file_stamp(path: Path | None) -> tuple[int, ...]:

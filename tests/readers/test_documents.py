@@ -9,7 +9,7 @@ import pytest
 
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import Document
-from rankjudge.readers import documents
+from rankjudge.readers import limits
 from rankjudge.readers.documents import read_documents
 from tests.support.tables import json_lines, parquet, write
 
@@ -185,6 +185,6 @@ def test_a_hub_dataset(hub, monkeypatch):
     with pytest.raises(InputError, match="no config fr"):
         read_documents(["lab/wiki:fr"])
     assert summary("lab/wiki:de@main", column="page")[0][2] == "Hallo."
-    monkeypatch.setattr(documents, "MAX_DOWNLOAD_BYTES", 10)
+    monkeypatch.setattr(limits.HUB, "most", 10)
     with pytest.raises(InputError, match="over the limit"):
         read_documents(["lab/wiki"], column="page")

@@ -274,7 +274,7 @@ def test_hub_datasets_of_logs_open_by_config_and_split(hub):
             open_source(source)
 
 
-def test_a_workbook_is_read_from_the_sheet_with_the_table(monkeypatch):
+def test_a_workbook_is_read_from_the_sheet_with_the_table():
     with pd.ExcelWriter("w.xlsx") as book:
         pd.DataFrame({"About": ["Labels"]}).to_excel(book, sheet_name="Notes")
         sheet = {"id": [1, "007"], "question": "q", "answer": [4, "b"], "passed": [True, None]}
@@ -283,9 +283,6 @@ def test_a_workbook_is_read_from_the_sheet_with_the_table(monkeypatch):
     assert [(i.item_id, i.label.passed) for i in found.items] == [("1", True), ("007", None)]
     assert found.items[0].conversations[0] == said("q", "4")
     assert found.notes == ["w.xlsx: only the sheet 'Data' was read, from its header in row 3."]
-    monkeypatch.setattr("rankjudge.readers.table_files.MAX_WORKBOOK_BYTES", 1000)
-    with pytest.raises(InputError, match="over the limit"):
-        open_items("w.xlsx")
 
 
 def test_a_sheet_with_a_far_stray_cell_is_refused_unread():

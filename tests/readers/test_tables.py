@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rankjudge.core.errors import InputError
-from rankjudge.readers import table_files
 from rankjudge.readers.tables import read_table
 from tests.support.tables import json_lines, parquet, write
 
@@ -74,7 +73,7 @@ def test_tables_in_memory():
     [
         ("t.csv", "Title\n\n" + CLEAN + "\nx,8,maybe\n", "t.csv, line 7: correct 'maybe' is not"),
         ("t.csv", CLEAN + '"x\ny",8,1\nx,9,2\n', "line 6: correct '2' is not"),
-        ("t.csv", CLEAN + "x,8,0,5\n", "line 4: 4 cells, but the header has 3"),
+        ("t.csv", CLEAN + "x,8,0,5\n", "line 4: 4 cells from 'x' on, but the header has 3"),
         ("t.csv", CLEAN + "x,8\n", "line 4: 2 cells"),
         ("t.csv", CLEAN + 'x,8,"1\ny,9,1\n', "line 4: a quote is not closed"),
         ("t.csv", "judge,pair_id,correct,Correct\na,1,1,0\n", "2 columns called correct"),
@@ -85,6 +84,14 @@ def test_tables_in_memory():
         ),
         ("t.csv", CLEAN.encode("utf-16"), "not UTF-8"),
         ("t.csv", " \n", "is empty"),
+        ("t.csv", f"```csv\n{CLEAN}```", "line 5: 1 cell from '```' on"),
+        ("t.jsonl", b"// Results\n" + json_lines(ROWS), "line 1: not valid JSON near '// Results"),
+        ("t.json", '[\n{"judge": "a"},\n]', "not valid JSON near '.*},"),
+        (
+            "t.csv.gz",
+            gzip.compress(CLEAN.encode(), mtime=0)[:-9],
+            "t.csv.gz: Compressed file ended",
+        ),
         ("t.xlsx", b"PK", "not a readable Excel workbook"),
         ("t.parquet", b"version https", "not a readable Parquet file"),
         ("t.jsonl", json_lines(ROWS) + b'\n{"judge": ', "line 4: not valid JSON"),
@@ -102,6 +109,18 @@ def test_a_refusal_names_the_place_and_the_cause(name, content, message):
 
 def test_text_above_the_header_is_noted():
     assert "line 2" in read_table(write("t.csv", "Results\n" + CLEAN), HEADERS).notes[0]
+
+
+def test_a_space_after_each_comma_is_no_part_of_a_text():
+    assert read_table(write("t.csv", "id, text\n1, a\n"), ["text"]).values("text") == ["a"]
+    assert read_table(write("t.csv", "id,text\n1, a\n"), ["text"]).values("text") == [" a"]
+
+
+def test_a_formula_s_error_in_a_workbook_is_no_empty_cell():
+    rows = [ROWS[0] | {"correct": "#N/A"}, ROWS[1] | {"correct": "#DIV/0!"}]
+    pd.DataFrame(rows).to_excel("t.xlsx", index=False, engine="openpyxl")
+    with pytest.raises(InputError, match="line 3: correct '#DIV/0!' is not"):
+        read("t.xlsx")
 
 
 def test_unicode_line_separators_are_text():
@@ -133,13 +152,6 @@ def test_uuids_are_ids_and_a_series_is_no_table():
     assert read_table(frame).names("id").to_pylist() == [str(uuid.UUID(int=7))]
     with pytest.raises(InputError, match="a row must have named fields"):
         read_table(frame["id"])
-
-
-def test_the_size_limit(monkeypatch):
-    monkeypatch.setattr(table_files, "MAX_TEXT_BYTES", 100)
-    for name, content in [("t.csv", CLEAN * 9), ("t.csv.gz", gzip.compress(CLEAN.encode() * 9))]:
-        with pytest.raises(InputError, match="over the limit"):
-            read(write(name, content))
 
 
 @given(

@@ -231,6 +231,13 @@ def test_the_labelled_file_holds_only_what_judge_can_read():
     assert not file.done({item.item_id: replace(item, context="Another log.")})
 
     path.write_text(damaged := path.read_text() + "{cut")
-    with pytest.raises(InputError, match="line 2 is not a labelled item"):
+    with pytest.raises(InputError, match="line 2: not valid JSON"):
         file.save(item, Change(item.item_id, "passed", "fail"))
     assert path.read_text() == damaged
+
+
+def test_a_labelled_file_that_was_edited_by_hand_keeps_its_meaning():
+    (item,) = read_items([{"id": 7, "prompt": "q", "completion": "a"}])
+    Path("labelled.jsonl").write_text('{"pair_id": 7, "passed": "FALSE", "flawed_round": "1"}\n')
+    saved = LabelledFile(Path("labelled.jsonl")).of(item)
+    assert (saved["passed"], saved["flawed_round"]) == (False, 1)
