@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from rankjudge.analysis.study import Study, table_of
+from rankjudge.analysis.study import Study, Unavailable, table_of
 from rankjudge.core.records import CREDIT_COLUMNS
 from rankjudge.rating.arrays import Flags, Floats, Indices
 from rankjudge.rating.connectivity import informative
 from rankjudge.rating.eip import eip
-from rankjudge.rating.fit import judge_order
+from rankjudge.rating.fit import judge_order, sample_orders
 from rankjudge.readers.audit_labels import EXCLUDED
 
 SHARES = (0.1, 0.2, 0.5, 0.8)
@@ -38,12 +38,12 @@ def subsample_stability(study: Study, draws: int = 20, seed: int = 0) -> pa.Tabl
     credit = study.cautious_credit[rated]
     groups = study.results.twins[study.rows] if study.method == "paper" else study.clusters
     _, group, sizes = np.unique(groups[rated], return_inverse=True, return_counts=True)
-    for share in SHARES:
-        if not round(share * len(credit)):
-            continue
-        samples = [_drawn(sizes, share, random)[group] for _ in range(draws)]
-        size = round(np.mean([sample.sum() for sample in samples]))
-        refits = (judge_order(credit[sample], study.method, full) for sample in samples)
+    if not (shares := [share for share in SHARES if round(share * len(credit))]):
+        raise Unavailable(_TOO_FEW)
+    samples = np.array([_drawn(sizes, s, random)[group] for s in shares for _ in range(draws)])
+    orders = np.split(sample_orders(credit, samples, study.method, full), len(shares))
+    counts = samples.sum(axis=1).reshape(len(shares), draws)
+    for share, size, refits in zip(shares, map(round, counts.mean(axis=1)), orders, strict=True):
         found = [c for scores in refits if (c := _correlation(full, scores))]
         for statistic in ("spearman", "kendall") if found else ():
             values = [correlation[statistic] for correlation in found]
@@ -57,10 +57,9 @@ def subsample_stability(study: Study, draws: int = 20, seed: int = 0) -> pa.Tabl
 
 def _drawn(sizes: Indices, share: float, random: np.random.Generator) -> Flags:
     """Random groups that come as near as they can to this share of the pairs."""
-    order = random.permutation(len(sizes))
-    return np.asarray(
-        np.argsort(order) <= abs(sizes[order].cumsum() - share * sizes.sum()).argmin()
-    )
+    order, drawn = random.permutation(len(sizes)), np.zeros(len(sizes), bool)
+    drawn[order[: abs(sizes[order].cumsum() - share * sizes.sum()).argmin() + 1]] = True
+    return drawn
 
 
 def _rated(study: Study) -> Flags:

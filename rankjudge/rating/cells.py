@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from rankjudge.rating.arrays import Flags, Floats, Indices, distinct_rows
+from rankjudge.rating.arrays import Flags, Floats, Indices, distinct_rows, row_sums
 from rankjudge.rating.sheet import Block, Sheet
 
 _FEWEST_TO_SORT = 2000  # sorting more pairs by their totals leaves fewer cells in each part
@@ -22,65 +21,68 @@ class Cells:
     judge_set: Indices  # for each cell, as are `total` and `weight`
     total: Floats
     weight: Floats
-    pair: Indices  # for each share, as is `cell`
-    cell: Indices
+    cell: Indices  # shares by pairs, as is `share`
     share: Floats
 
-    @cached_property
+    @property
     def seen(self) -> Floats:
         """Cells by judges: 1 where the judge was scored."""
-        return self.judge_sets[self.judge_set].astype(float)
+        return self.judge_sets.take(self.judge_set, axis=0).astype(float)
 
     def per_pair(self, values: Floats) -> Floats:
         """For each pair, the mean of its cells' rows of `values`."""
-        if len(self.pair) == len(self.block.pairs):
-            return values[self.cell]
-        starts = np.flatnonzero(np.diff(self.pair, prepend=-1))
-        return np.add.reduceat(values[self.cell] * self.share[:, None], starts)
+        mean = values.take(self.cell[0], axis=0)
+        if len(self.cell) > 1:
+            mean *= self.share[0, :, None]
+            for cell, share in zip(self.cell[1:], self.share[1:], strict=True):
+                mean += values.take(cell, axis=0) * share[:, None]
+        return mean
 
 
 def cells_by_total(credit: Sheet) -> Iterator[Cells]:
     """Each pair goes whole to the cell of its total, which may be fractional."""
     for whole in credit.blocks:
         for block in whole.parts():
-            total = np.nansum(block.values, axis=1)
-            yield _cells(block, np.arange(len(total)), total, np.ones(len(total)))
+            total = row_sums(np.fmax(block.values, 0))[None]
+            yield _cells(block, total, np.ones_like(total))
 
 
 def cells_by_count(credit: Sheet) -> Iterator[Cells]:
     """Each pair is shared among whole counts of right judges, partial credit being a chance."""
     for whole in credit.blocks:
-        most = int(((whole.values > 0) & (whole.values < 1)).sum(axis=1).max())
-        if len(whole.pairs) > _FEWEST_TO_SORT:
-            whole = whole[np.argsort((whole.values > 0.5).sum(axis=1), kind="stable")]
-        for block in whole.parts(most + 1):
+        most = int(row_sums((whole.values > 0) & (whole.values < 1)).max())
+        alike = len(whole.judges) == 1 and not np.isnan(whole.values).any()
+        if len(whole.pairs) > _FEWEST_TO_SORT and not alike:
+            whole = whole[np.argsort(row_sums(np.fmax(whole.values, 0)), kind="stable")]
+        for block in whole.parts(1 if alike else most // 2 + 1):
             values = block.values
-            shares = np.zeros((len(values), most + 1))
-            shares[:, 0] = 1
-            if most:
-                chances = np.sort(np.where((values > 0) & (values < 1), values, 0), axis=1)
-                for chance in chances.T[-most:]:
-                    moved = shares * chance[:, None]
-                    shares -= moved
-                    shares[:, 1:] += moved[:, :-1]
-            pair, extra = np.nonzero(shares)
-            count = (values == 1).sum(axis=1)[pair] + extra
-            yield _cells(block, pair, count.astype(float), shares[pair, extra])
+            partial = np.sort(np.fmax(values, 0) * (values < 1), axis=1).T if most else values[:0]
+            chances = partial[partial.any(axis=1)]
+            shares = np.zeros((len(chances) + 1, len(values)))
+            shares[0] = 1
+            for done, chance in enumerate(chances, 1):
+                moved = shares[:done] * chance
+                shares[:done] -= moved
+                shares[1 : done + 1] += moved
+            extra = np.arange(len(shares), dtype=float)[:, None]
+            yield _cells(block, row_sums(values == 1) + extra, shares)
 
 
-def _cells(block: Block, pair: Indices, total: Floats, share: Floats) -> Cells:
-    seen = ~np.isnan(block.values)
+def _cells(block: Block, totals: Floats, shares: Floats) -> Cells:
+    """`totals` and `shares` are shares by pairs."""
+    pair, extra = np.nonzero(shares.T)
+    total, share = totals[extra, pair], shares[extra, pair]
+    seen, cell = ~np.isnan(block.values), np.zeros(shares.shape, np.intp)
     if len(block.judges) > 1:  # pairs that name their own judges are seldom alike
-        each = np.arange(len(pair))
-        return Cells(block, block.judges[pair], seen[pair], each, total, share, pair, each, share)
-    sets, judge_set = seen[:1], np.zeros(len(seen), np.intp)
+        cell[extra, pair] = each = np.arange(len(pair))
+        return Cells(block, block.judges[pair], seen[pair], each, total, share, cell, shares)
+    levels = np.unique(total)
+    sets, keys, of_share = seen[:1], np.arange(len(levels)), levels.searchsorted(total)
     if not seen.all():
         judge_set, example = distinct_rows(np.packbits(seen, axis=1))
         sets = seen[example]
-    totals = np.unique(total)
-    keys, cell = np.arange(len(totals)), totals.searchsorted(total)
-    if len(sets) > 1:
-        keys, cell = np.unique(judge_set[pair] * len(totals) + cell, return_inverse=True)
-    cell_set, which = np.divmod(keys, len(totals))
-    weight = np.bincount(cell, share).astype(float)
-    return Cells(block, block.judges, sets, cell_set, totals[which], weight, pair, cell, share)
+        keys, of_share = np.unique(judge_set[pair] * len(levels) + of_share, return_inverse=True)
+    cell[extra, pair] = of_share
+    cell_set, level = np.divmod(keys, len(levels))
+    weight = np.bincount(of_share, share).astype(float)
+    return Cells(block, block.judges, sets, cell_set, levels[level], weight, cell, shares)

@@ -12,7 +12,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from rankjudge.rating.arrays import Floats, Indices, sigmoid
+from rankjudge.rating.arrays import Floats, Indices, row_sums, sigmoid
 from rankjudge.rating.cells import Cells
 from rankjudge.rating.sheet import products, times
 
@@ -27,30 +27,23 @@ def conditional_moments(strength: Floats, cells: Cells) -> tuple[float, Floats, 
     gap = np.clip(strength[:, :, None] - strength[:, None], -700, 700)
     level = np.abs(gap) < 1e-4
     equals = np.flatnonzero((level.sum(axis=2) > 1).any(axis=0))
-    log_polynomial, right, with_equal = _chances(strength, cells, equals)
-
-    weight = cells.weight[:, None]
-
-    def with_each_judge(of_cells: Floats) -> Floats:
-        """The sum of each column over the pairs on which each judge was scored."""
-        if len(cells.judge_sets) == 1:
-            return products(of_cells.sum(axis=0, keepdims=True), cells.seen[:1], cells.judges)
-        return products(of_cells, cells.seen, cells.judges)
+    seen, weight = cells.seen, cells.weight[:, None]
+    log_polynomial, right, with_equal = _chances(strength, cells, seen, equals)
 
     # P(j and k right) = (θk·P(j) - θj·P(k)) / (θk - θj), and `with_equal` is its limit at θj = θk.
-    half = with_each_judge(right * weight) / -np.expm1(np.where(level, 1, gap))
+    weighted = right * weight
+    half = products(weighted, seen, cells.judges) / -np.expm1(np.where(level, 1, gap))
     if len(equals):
-        limit = with_each_judge(with_equal * weight) / 2
+        limit = products(with_equal * weight, seen, cells.judges) / 2
         half[:, equals] = np.where(level[:, equals], limit, half[:, equals])
-    scaled = right * np.sqrt(weight)
-    links = products(scaled, scaled, cells.judges) - half - half.mT
+    links = products(weighted, right, cells.judges) - half - half.mT
     return float(cells.weight @ log_polynomial), right, links
 
 
-def _chances(strength: Floats, cells: Cells, equals: Indices) -> tuple[Floats, ...]:
+def _chances(strength: Floats, cells: Cells, seen: Floats, equals: Indices) -> tuple[Floats, ...]:
     """For each cell: log e_r, each judge's chance, and for `equals` that an equal is right too."""
     sets, count = cells.judge_sets.astype(float), cells.total.astype(np.intp)
-    degree = int(sets.sum(axis=1).max())
+    degree = int(row_sums(sets).max())
     circle, turns = _transform(degree)
 
     # Any radius is exact, but coefficient r stands clear of rounding error only if r is a likely
@@ -61,8 +54,8 @@ def _chances(strength: Floats, cells: Cells, equals: Indices) -> tuple[Floats, .
     log_bounds += cells.total[:, None] * difficulties
     rungs, log_polynomial = log_bounds.argmin(axis=1), log_bounds.min(axis=1)
 
-    if len(cells.judges) > 1 or cells.seen.size <= _MOST_APART:  # each cell by itself
-        chance = (cells.seen * sigmoid(strength - difficulties[rungs, None]))[:, :, None]
+    if len(cells.judges) > 1 or seen.size <= _MOST_APART:  # each cell by itself
+        chance = (seen * sigmoid(strength - difficulties[rungs, None]))[:, :, None]
         turned = chance * circle
         factors = turned + (1 - chance)
         terms = factors.prod(axis=1) * turns[count]
@@ -86,17 +79,18 @@ def _chances(strength: Floats, cells: Cells, equals: Indices) -> tuple[Floats, .
         its_set, first = cells.judge_set[here], np.ones(len(here), dtype=bool)
         first[1:] = its_set[1:] != its_set[:-1]
         values = np.exp(times(sets[its_set[first]], log_factors).view(complex))
-        terms = (values[first.cumsum() - 1] * turns[count[here]]).view(float)
-        coefficient = terms[:, ::2].sum(axis=1)
+        terms = turns.take(count[here], axis=0)
+        terms *= values.take(first.cumsum() - 1, axis=0)
+        coefficient, terms = row_sums(terms.real), terms.view(float)
         log_polynomial[here] += np.log(coefficient)
-        terms /= coefficient[:, None]
+        terms *= 1 / coefficient[:, None]
 
         if_right = (turned / factors).conj()
         right[here] = times(terms, if_right.view(float).mT)
         if len(equals):
             with_equal[here] = times(terms, (if_right.take(equals, axis=1) ** 2).view(float).mT)
-    right *= cells.seen
-    return log_polynomial, right, with_equal * cells.seen[:, equals]
+    right *= seen
+    return log_polynomial, right, with_equal * seen[:, equals]
 
 
 @lru_cache(maxsize=32)

@@ -2,35 +2,30 @@
 
 import numpy as np
 
-from rankjudge.rating.arrays import Flags, Floats, Indices
+from rankjudge.rating.arrays import Flags, Floats, Indices, row_sums
 from rankjudge.rating.sheet import Sheet, add_by_judge, products
 
 _MOST_JUDGES_TO_SQUARE = 400  # below this, importing SciPy's graph search costs more than it saves
 
 
 def several_judges(credit: Floats) -> Flags:
-    return _count(~np.isnan(credit)) > 1
+    return row_sums(~np.isnan(credit)) > 1
 
 
 def informative(credit: Floats) -> Flags:
     """The pairs with two or more judges, who were neither all right nor all wrong."""
-    return several_judges(credit) & (_count(credit > 0) > 0) & (_count(credit < 1) > 0)
+    return several_judges(credit) & (row_sums(credit > 0) > 0) & (row_sums(credit < 1) > 0)
 
 
-def _count(flags: Flags) -> Floats:
-    """In each row. On short rows this takes a third of the time of `sum`."""
-    return np.asarray(np.einsum("ij->i", flags.astype(np.float32)))
-
-
-def beats(credit: Sheet) -> Flags:
-    """Whether judge j earned credit on some pair on which judge k lost some."""
-    wins = np.zeros((credit.judges, credit.judges), np.float32)
+def beats(credit: Sheet) -> Floats:
+    """How often judge j was right where judge k was wrong, partial credit being a chance."""
+    wins = np.zeros((credit.judges, credit.judges))
     for whole in credit.blocks:
         for block in whole.parts():
-            earned, lost = np.array([block.values > 0, block.values < 1], np.float32)
+            earned, lost = np.fmax(block.values, 0), np.fmax(1 - block.values, 0)
             add_by_judge(wins, block.judges, products(earned, lost, block.judges))
     np.fill_diagonal(wins, 0)
-    return wins > 0
+    return wins
 
 
 def mutually_reachable(links: Flags) -> Flags:

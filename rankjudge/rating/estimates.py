@@ -109,9 +109,9 @@ def gap(values: ArrayLike, inside: ArrayLike, clusters: Any = None, claims: floa
     influence = np.where(
         within, (observed - one) / within.sum(), (rest - observed) / (~within).sum()
     )
-    fewest = min(len(np.unique(codes[part])) for part in (within, ~within))
+    fewest = min(np.count_nonzero(np.bincount(codes[part])) for part in (within, ~within))
     variance = clustered_variance(influence, codes)[0] + 2 / min(within.sum(), (~within).sum()) ** 2
-    return _around(float(one - rest), variance, fewest - 1, 2, claims)
+    return _around(float(one - rest), variance, int(fewest) - 1, 2, claims)
 
 
 def holm(p_values: ArrayLike) -> Floats:

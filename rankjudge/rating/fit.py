@@ -16,7 +16,7 @@ from rankjudge.rating.arrays import (
     merge_ties,
     one_thread,
 )
-from rankjudge.rating.connectivity import beats, connected_groups, informative, mutually_reachable
+from rankjudge.rating.connectivity import beats, connected_groups, informative
 from rankjudge.rating.intervals import t95
 from rankjudge.rating.joint import pair_difficulty, paper_origin
 from rankjudge.rating.likelihood import Likelihood, Method
@@ -24,6 +24,8 @@ from rankjudge.rating.sheet import Sheet
 
 Separation = Literal["unbeaten", "winless", "separated"]
 Scale = tuple[Indices, float]  # judges, and the mean Elo that they have
+
+_ONE_STEP = 0.5  # logits
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,15 +85,14 @@ def fit(
     separated: dict[int, Separation] = {}
     groups, scales = [], []
     for members, results, wins in _split(sheet):
-        bounded = mutually_reachable(wins)
-        likelihood = Likelihood(results, method, ~bounded)
+        likelihood = Likelihood(results, method, wins)
         strength, errors, freedom[members] = likelihood.estimate(
             None if start is None else start[members],
             None if method == "paper" else _documents(clusters, results),
         )
 
         # A judge with no finite estimate must not move the others' scale or widen their intervals.
-        tier_size = bounded.sum(axis=1)
+        tier_size = likelihood.bounded.sum(axis=1)
         anchor = tier_size == tier_size.max()
         several_tiers = anchor.sum() > tier_size.max()
         for index in np.flatnonzero(~anchor | several_tiers):
@@ -121,7 +122,7 @@ def first_fit(credit: Sheet, method: Method) -> tuple[Floats, list[tuple[Indices
     """Judges' log strengths, and each group's informative pairs with their Elo, up to a shift."""
     strength, groups = np.zeros(credit.judges), []
     for members, results, wins in _split(credit):
-        strength[members] = Likelihood(results, method, ~mutually_reachable(wins)).maximise()
+        strength[members] = Likelihood(results, method, wins).maximise()
         pairs, difficulty = pair_difficulty(strength[members], results)
         groups.append((pairs, merge_ties(ELO_PER_LOGIT * difficulty)))
     return strength, groups
@@ -133,9 +134,37 @@ def judge_order(credit: Floats, method: Method, near: Floats) -> Floats:
     scores = np.full(len(near), np.nan)
     for members, results, wins in islice(_split(Sheet.of(credit)), 1):
         start = None if np.isnan(near[members]).any() else near[members] / ELO_PER_LOGIT
-        likelihood = Likelihood(results, method, ~mutually_reachable(wins))
+        likelihood = Likelihood(results, method, wins)
         scores[members] = merge_ties(ELO_PER_LOGIT * likelihood.maximise(start, for_order=True))
     return scores
+
+
+@one_thread()
+def sample_orders(credit: Floats, samples: Flags, method: Method, elo: Floats) -> Floats:
+    """`judge_order` on each row of `samples`, given the `elo` on all the pairs.
+
+    A large sample's maximum lies so near the whole's that one step, taken to second order, finds
+    it to within a few hundredths of the sample's own error. Any other sample is fitted in full.
+    """
+    orders, drawn = np.full((len(samples), len(elo)), np.nan), samples.astype(float)
+    near = np.zeros(len(samples), bool)
+    for members, results, wins in islice(_split(Sheet.of(credit)), 1):
+        residual, inverse = Likelihood(results, method, wins).residuals(
+            elo[members] / ELO_PER_LOGIT
+        )
+        right = np.fmax(credit[:, members], 0) - residual
+        variance = right * (1 - right)
+        share = (drawn @ variance + 1e-12) / (variance.sum(axis=0) + 1e-12)  # of the information
+        pull, skew, root = drawn @ residual, drawn @ (variance * (0.5 - right)), np.sqrt(share)
+        step = (pull / root) @ inverse / root
+        step = ((pull - skew * step**2) / root) @ inverse / root
+        size = share.mean(axis=1, keepdims=True)
+        reach = abs(step), abs(share / size - 1), 3 * np.sqrt(inverse.diagonal() / size)
+        near = np.max(reach, axis=(0, 2)) < _ONE_STEP
+        orders[:, members] = [merge_ties(elo[members] + ELO_PER_LOGIT * row) for row in step]
+    for index in np.flatnonzero(~near):
+        orders[index] = judge_order(credit[samples[index]], method, elo)
+    return orders
 
 
 @one_thread()
@@ -149,10 +178,10 @@ def pair_elo(credit: Sheet, judges: Fit) -> Floats:
     return merge_ties(elo)
 
 
-def _split(credit: Sheet) -> Iterator[tuple[Indices, Sheet, Flags]]:
+def _split(credit: Sheet) -> Iterator[tuple[Indices, Sheet, Floats]]:
     """For each connected group: its judges, their informative pairs' credit, who beats whom."""
     wins = beats(credit)
-    for members in connected_groups(wins):
+    for members in connected_groups(wins > 0):
         yield members, _telling(credit.among(members)), wins[members][:, members]
 
 
@@ -168,7 +197,7 @@ def _telling(credit: Sheet) -> Sheet:
     return credit.only(credit.where(informative))
 
 
-def _separation(wins: Flags, judge: np.intp) -> Separation:
+def _separation(wins: Floats, judge: np.intp) -> Separation:
     if not wins[:, judge].any():
         return "unbeaten"
     return "separated" if wins[judge].any() else "winless"

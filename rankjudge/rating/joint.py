@@ -6,20 +6,17 @@ a likelihood in the judges alone, whose information is the Schur complement of t
 
 import numpy as np
 
-from rankjudge.rating.arrays import Floats, Indices, sigmoid
+from rankjudge.rating.arrays import Floats, Indices, row_sums
 from rankjudge.rating.cells import Cells, cells_by_total
 from rankjudge.rating.sheet import Sheet, add_by_judge, products, times
 
 
 def joint_moments(strength: Floats, cells: Cells) -> tuple[float, Floats, Floats]:
     """The profile log normaliser, each judge's chance in each cell, and their links."""
-    seen, strength = cells.seen, strength[cells.judges]
-    difficulty = _solve_difficulty(strength, seen, cells.total)
-    logits = strength - difficulty[:, None]
-    right = seen * sigmoid(logits)
-    spread = right * sigmoid(-logits)
-    log_normaliser = (seen * np.logaddexp(0, logits)).sum(axis=1) + cells.total * difficulty
-    links = products(spread, spread * (cells.weight / spread.sum(axis=1))[:, None], cells.judges)
+    difficulty, right, wrong = _solved(strength, cells)
+    spread = right * wrong
+    log_normaliser = cells.total * difficulty - row_sums(np.log(wrong))
+    links = products(spread, spread * (cells.weight / row_sums(spread))[:, None], cells.judges)
     return float(cells.weight @ log_normaliser), right, links
 
 
@@ -27,9 +24,8 @@ def pair_difficulty(strength: Floats, credit: Sheet) -> tuple[Indices, Floats]:
     """The pairs, which must be informative, and their log strengths with the judges held fixed."""
     pairs, difficulties = [], []
     for cells in cells_by_total(credit):
-        of_cells = _solve_difficulty(strength[cells.judges], cells.seen, cells.total)
         pairs.append(cells.block.pairs)
-        difficulties.append(of_cells[cells.cell])
+        difficulties.append(cells.per_pair(_solved(strength, cells)[0]))
     return np.concatenate(pairs), np.concatenate(difficulties)
 
 
@@ -41,32 +37,41 @@ def paper_origin(strength: Floats, credit: Sheet) -> tuple[float, Floats]:
     """
     weights, players = np.ones(len(strength)), [strength]
     for cells in cells_by_total(credit):
-        seen, theirs = cells.seen, strength[cells.judges]
-        difficulty = _solve_difficulty(theirs, seen, cells.total)
-        logits = theirs - difficulty[:, None]
-        spread = sigmoid(logits) * sigmoid(-logits) * seen
-        pull = (cells.weight / spread.sum(axis=1))[:, None]
+        difficulty, right, wrong = _solved(strength, cells)
+        spread = right * wrong
+        pull = (cells.weight / row_sums(spread))[:, None]
         add_by_judge(weights, cells.judges, products(pull, spread, cells.judges))
-        players.append(difficulty[cells.cell])
+        players.append(cells.per_pair(difficulty))
     everyone = np.concatenate(players)
     return float(np.logaddexp.reduce(everyone) - np.log(len(everyone))), weights / len(everyone)
 
 
-def _solve_difficulty(strength: Floats, seen: Floats, total: Floats) -> Floats:
-    """Where expected credit equals `total`: Newton's method, kept inside a shrinking bracket."""
-    count = seen.sum(axis=1)
+def _solved(strength: Floats, cells: Cells) -> tuple[Floats, Floats, Floats]:
+    """Each cell's difficulty, and at it each judge's chances of being right and wrong.
+
+    That is where expected credit equals the total: Newton's method, inside a shrinking bracket.
+    """
+    seen, total, strength = cells.seen, cells.total, strength[cells.judges]
+    centre = strength.mean(axis=1)
+    strength = (strength - centre[:, None]).clip(-340, 340)
+    count, theta = row_sums(seen), seen * np.exp(strength)
     log_odds = np.log(total / (count - total))
-    low, high = strength.min() - log_odds, strength.max() - log_odds
-    difficulty: Floats = times(seen, strength[:, :, None])[:, 0] / count - log_odds
+    low, high = strength.min(axis=1) - log_odds, strength.max(axis=1) - log_odds
+    # Judges that differ flatten the curve, by about this much.
+    flatter = np.sqrt(1 + 0.35 * strength.var(axis=1))
+    difficulty = times(seen, strength[:, :, None])[:, 0] / count - log_odds * flatter
+    difficulty = difficulty.clip(low, high)
     for _ in range(100):
-        right = seen * sigmoid(strength - difficulty[:, None])
-        expected = right.sum(axis=1)
+        right = theta / (theta + np.exp(difficulty)[:, None])
+        expected = row_sums(right)
         excess, slope = expected - total, expected - np.einsum("ij,ij->i", right, right)
         step = excess / np.maximum(slope, 1e-12)
         low, high = np.where(excess > 0, difficulty, low), np.where(excess < 0, difficulty, high)
         trial = difficulty + step
-        settled = np.abs(step) < 1e-6
+        settled = np.abs(step) < 1e-5
         difficulty = np.where(settled | ((low < trial) & (trial < high)), trial, (low + high) / 2)
         if settled.all():
             break
-    return difficulty
+    against = np.exp(difficulty)[:, None]
+    both = theta + against
+    return difficulty + centre, theta / both, against / both

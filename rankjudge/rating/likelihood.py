@@ -1,13 +1,15 @@
 """Maximising either likelihood for one connected group of judges, and its clustered errors."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
-from rankjudge.rating.arrays import Flags, Floats, Indices, laplacian, sigmoid
+from rankjudge.rating.arrays import Floats, Indices, laplacian, sigmoid
 from rankjudge.rating.cells import cells_by_count, cells_by_total
 from rankjudge.rating.conditional import conditional_moments
+from rankjudge.rating.connectivity import mutually_reachable
 from rankjudge.rating.estimates import degrees_of_freedom
 from rankjudge.rating.joint import joint_moments
 from rankjudge.rating.sheet import Block, Sheet, add_by_group, add_by_judge, products
@@ -24,36 +26,34 @@ _MOST_JUDGES_TO_FACTOR = 1000
 class Likelihood:
     """A concave log-likelihood in the judges' log strengths, which only their gaps affect.
 
-    `unbounded` marks the gaps that the results would push to infinity. Each gets a share of one
-    drawn match, as in Haldane's correction; with none marked, the likelihood is untouched.
+    `wins` is what `beats` gives. Each gap that the results would push to infinity gets a share of
+    one drawn match, as in Haldane's correction; if all are `bounded`, the likelihood is untouched.
     """
 
-    def __init__(self, credit: Sheet, method: Method, unbounded: Flags) -> None:
+    def __init__(self, credit: Sheet, method: Method, wins: Floats) -> None:
         make_cells, self._moments = _ESTIMATORS[method]
-        self._method, self._credit = method, credit
+        self._method, self._credit, self._wins = method, credit, wins
+        self.bounded = mutually_reachable(wins > 0)
         self._blocks = list(make_cells(credit))
         self._earned, self._scored = credit.totals()
-        self._drawn = one, other = np.nonzero(unbounded)
+        self._drawn = one, other = np.nonzero(~self.bounded)
         # The draw is made lighter where it could overturn a lead of under half a match.
         leads = (self._earned[one] - self._earned[other])[self._scored[one] == self._scored[other]]
         self._draw = 2 * leads[leads > 1e-7].min(initial=0.5) / (credit.judges - 1)
 
-    def maximise(
-        self, start: Floats | None = None, tolerance: float = 1e-9, *, for_order: bool = False
-    ) -> Floats:
-        """Newton's method with step halving, by default from the log odds of accuracy.
+    def maximise(self, start: Floats | None = None, *, for_order: bool = False) -> Floats:
+        """Newton's method with step halving.
 
         `for_order` stops as soon as the error is too small to change the order of the judges.
         """
-        odds = (self._earned + 0.5) / (self._scored - self._earned + 0.5)
-        strength: Floats = np.log(odds) if start is None else start
+        strength = self._guess() if start is None else start
         value, gradient, information = self._evaluate(strength)
         for _ in range(500):
             step = _solve(_pinned(information), gradient)
             longest = np.abs(step).max()
             # After a Newton step, the error that remains is about the square of the step.
             enough = np.diff(np.sort(strength + step)).min() / 4 if for_order else 0
-            if longest**2 < max(tolerance, enough) or gradient @ step < 1e-14:
+            if longest**2 < max(1e-6, enough) or gradient @ step < 1e-14:
                 return strength + step
             step *= min(1, 3 / longest)
             floor = value - 1e-10 * (1 + abs(value))
@@ -70,7 +70,7 @@ class Likelihood:
 
         `clusters` numbers each pair's cluster. Without it, pairs are independent.
         """
-        strength = self.maximise(start, 1e-6)  # the pass that finds the errors takes the last step
+        strength = self.maximise(start)  # the pass that finds the errors takes the last step
         judges = len(strength)
         if clusters is None:
             scatter, freedom = np.zeros((judges, judges)), np.full(judges, np.inf)
@@ -83,7 +83,7 @@ class Likelihood:
             weight = self._credit.totals_by(clusters)[1] / self._scored
             sums, freedom = np.zeros_like(weight), degrees_of_freedom(weight)
             _, gradient, information = self._evaluate(
-                strength, lambda block, residual: add_by_group(sums, clusters, block, residual)
+                strength, partial(add_by_group, sums, clusters)
             )
             # The fit leans toward each cluster by its weight, which hides part of its residual.
             sums /= np.sqrt(np.where(weight < 1, 1 - weight, 1))
@@ -98,6 +98,24 @@ class Likelihood:
         scatter -= laplacian(from_model)
         inverse: Floats = np.linalg.inv(_pinned(information)).astype(float, copy=False)
         return strength + inverse @ gradient, inverse @ scatter @ inverse, freedom
+
+    def residuals(self, strength: Floats) -> tuple[Floats, Floats]:
+        """Credit minus its expectation, as pairs by judges, and the inverse information."""
+        residuals = np.zeros((self._credit.pairs, len(strength)))
+        pair = np.arange(len(residuals))
+        *_, information = self._evaluate(strength, partial(add_by_group, residuals, pair))
+        return residuals, np.asarray(np.linalg.inv(_pinned(information)), float)
+
+    def _guess(self) -> Floats:
+        """Near the maximum: where two judges differ, the log odds of who is right is their gap."""
+        wins, losses = self._wins + 0.5, self._wins.T + 0.5
+        links = (wins * losses - 0.25) / (wins + losses)
+        pull = (links * np.log(wins / losses)).sum(axis=1)
+        strength = _solve(_pinned(laplacian(links)), pull)
+        if self._method == "paper":  # it stretches the gaps by m / (m - 1), with m judges a pair
+            pairs = sum(len(block.pairs) for block in self._credit.blocks)
+            strength /= 1 - pairs / self._scored.sum()
+        return strength
 
     def _evaluate(
         self, strength: Floats, take_residuals: Callable[[Block, Floats], None] | None = None

@@ -9,7 +9,7 @@ from rankjudge.rating import connectivity, likelihood, sheet
 from rankjudge.rating.cells import cells_by_count
 from rankjudge.rating.connectivity import informative
 from rankjudge.rating.curation import fates, hardest
-from rankjudge.rating.fit import fit, pair_elo
+from rankjudge.rating.fit import fit, pair_elo, sample_orders
 from rankjudge.rating.sheet import Sheet
 from rankjudge.rating.simulate import simulate
 
@@ -166,3 +166,29 @@ def test_panels_that_judged_many_pairs_are_fitted_a_cell_at_a_time():
         judges = np.arange(10 * panel, 10 * panel + 12) % 200
         credit[300 * panel : 300 * panel + 300, judges] = simulate([1400] * 12, 300, seed=panel)
     assert sum(len(cells.total) for cells in cells_by_count(Sheet.of(credit))) <= 20 * 13
+
+
+def orders_and_fits(credit, samples, method="calibrated"):
+    """Each sample's scores by `sample_orders`, and by a fit of its own; and the whole's Elo."""
+    whole = fit(credit, method).elo
+    fitted = [fit(credit[sample], method).elo for sample in samples]
+    both = sample_orders(credit, samples, method, whole), np.array(fitted), whole[None]
+    return [elo - np.nanmean(elo, axis=1, keepdims=True) for elo in both]
+
+
+@pytest.mark.parametrize("method", ["calibrated", "paper"])
+@pytest.mark.parametrize(("missing", "orders"), [(0, 1), (0.3, 1), (0.05, 2)])
+def test_one_step_finds_a_large_samples_own_fit(method, missing, orders):
+    credit = simulate(np.linspace(1200, 1700, 16), 4000, missing=missing, orders=orders)
+    samples = np.random.default_rng(0).random((4, len(credit))) < 0.25
+    stepped, fitted, whole = orders_and_fits(credit, samples, method)
+    assert 0 < (stepped - fitted).std() < 0.03 * (fitted - whole).std()
+
+
+def test_a_sample_that_misses_a_judge_or_is_small_gets_a_fit_of_its_own():
+    credit = simulate(np.linspace(1200, 1700, 16), 4000, missing=0.05)
+    credit[2000:, 3] = np.nan
+    pair = np.arange(len(credit))
+    stepped, fitted, _ = orders_and_fits(credit, np.array([pair >= 2000, pair % 100 == 0]))
+    assert np.isnan(stepped[0]).tolist() == (np.arange(16) == 3).tolist()
+    assert (np.argsort(stepped) == np.argsort(fitted)).all()
