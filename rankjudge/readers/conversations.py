@@ -35,6 +35,7 @@ _ROLES = {
     }.items()
     for spelling in spellings.split()
 }
+_ROLE = ("role", "from", "speaker", "sender")
 _CONTENT = ("content", "value", "parts", "text", "message")
 _TURNS = ("messages", "contents", "conversation", "conversations", "input", "output")
 _CALL_ID = ("callid", "toolcallid", "tooluseid", "id")
@@ -76,6 +77,11 @@ class ConversationReader:
         self._padded = padded  # nulls in a call's arguments are Parquet's, not the model's
         self._verbatim = verbatim  # text that was already judged stays as it is
         self._changes: Counter[tuple[str, str]] = Counter()
+        self._texts: dict[str, str] = {}
+
+    def shared(self, text: str) -> str:
+        """One copy of a system prompt or a document, however many rows repeat it."""
+        return self._texts.setdefault(text, text)
 
     def notes(self) -> list[str]:
         found: dict[str, list[str]] = {}
@@ -89,6 +95,8 @@ class ConversationReader:
         for column, cell, speaker in cells:
             for number, entry in enumerate(_entries(cell, speaker, column), 1):
                 if message := _as_it_is(entry):
+                    if message["role"] == "system":
+                        message["content"] = self.shared(message["content"])
                     messages.append(message)
                     continue
                 try:
@@ -118,10 +126,10 @@ class ConversationReader:
             for speaker, text in fields.items():
                 if speaker in _ROLES:
                     self._add({"role": speaker, "content": text}, messages)
-        elif role is None and "type" in fields and not fields.keys() & {"role", "from"}:
+        elif role is None and _is_bare_part(fields):
             self._add_parts("assistant", [fields], messages, continues=True)  # a Responses item
         elif role is None:
-            named = _first(fields, "role", "from", "speaker", "sender")
+            named = _first(fields, *_ROLE, "type")
             raise InputError(
                 "has no role"
                 if named is None
@@ -287,14 +295,30 @@ class ConversationReader:
 
 
 def _as_it_is(entry: Any) -> Message | None:
-    """The usual message, which needs no conversion, quickly. Roles are shared to save memory."""
-    if type(entry) is not dict or type(text := entry.get("content")) is not str:
+    """OpenAI's usual messages, as the reader would make them but several times as quickly."""
+    if type(entry) is not dict:
         return None
-    role = _ROLES.get(named) if type(named := entry.get("role")) is str else None
-    bare = len(entry) == 2 or sum(value is not None for value in entry.values()) == 2
-    if bare and role in ("user", "assistant") and "</think>" not in text and is_encodable(text):
-        return {"role": role, "content": text}
-    return None
+    try:
+        role, text, calls = _ROLES[entry["role"]], entry["content"], entry.get("tool_calls")
+        message: Any = {"role": role, "content": "" if calls and text is None else text}
+        if role == "tool":
+            message |= {key: entry[key] for key in ("tool_call_id", "name") if entry.get(key)}
+            text = "".join(message.values())
+        elif calls and role == "assistant":
+            texts, own = [message["content"]], message.setdefault("tool_calls", [])
+            for call in calls:
+                call_id, name = call["id"] or None, call["function"]["name"] or None
+                function = {"name": name, "arguments": call["function"]["arguments"]}
+                own.append({"id": call_id, "type": "function", "function": function})
+                texts += call_id, *function.values()
+            text = "".join(texts)
+            if own != calls or len({call["id"] for call in calls}) < len(calls):
+                return None
+    except (LookupError, TypeError, ValueError):
+        return None
+    whole = len(entry) == len(message) or all(entry[k] is None for k in entry.keys() - message)
+    usual = whole and role != "call" and type(text) is str and "</think>" not in text
+    return message if usual and (text.isascii() or is_encodable(text)) else None
 
 
 def holds_messages(cell: Any) -> bool:
@@ -373,9 +397,7 @@ def _unwrapped(entry: Any) -> Fields:
 
 
 def _role(fields: Fields) -> str | None:
-    named = _first(fields, "role", "from", "speaker", "sender") or _fields(
-        fields.get("author")
-    ).get("role")
+    named = _first(fields, *_ROLE) or _fields(fields.get("author")).get("role")
     if named is not None:
         return _ROLES.get(_key(str(named)))
     role = _ROLES.get(_key(str(fields.get("type"))).removesuffix("chunk").removesuffix("message"))
@@ -399,9 +421,15 @@ def _part(part: Any) -> tuple[str, Fields]:
     for key, inner in fields.items():  # Gemini and Bedrock name the kind with a key
         if _KINDS.fullmatch(key) and "type" not in fields and isinstance(inner, Mapping):
             return key, _fields(inner)
-    if "text" in fields and "type" not in fields:
+    if not fields or ("text" in fields and "type" not in fields):
         return "text", fields
     return ("json", fields) if fields.keys() == {"json"} else ("data", {"json": part})
+
+
+def _is_bare_part(fields: Fields) -> bool:
+    """One of no known kind that has content is a message, whose speaker we cannot tell."""
+    spoken = fields.keys() & _ROLE or ("content" in fields and _part(fields)[0] == "data")
+    return "type" in fields and not spoken
 
 
 def _is_result(part: Any) -> bool:

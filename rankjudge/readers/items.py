@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from os.path import commonprefix
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow.compute as pc
@@ -29,14 +28,13 @@ from rankjudge.readers.item_columns import (
     item_columns,
     unread_columns,
 )
+from rankjudge.readers.message_rows import MESSAGE_HEADERS, by_conversation
 from rankjudge.readers.tables import Table, is_blank, read_table
 
 Row = dict[str, Any]
 
 _NAMED = ("pair_id", "document_id", "domain", "failure_type", "user_behavior", *DETAILS)
-_MESSAGE_FIELDS = ("role", "content", "tool_calls", "tool_call_id", "name")
-_LOG_IDS = ("conversation_id", "dialogue_id", "session_id", "chat_id", "thread_id", "session")
-ITEM_HEADERS = (*ITEM_COLUMNS, *_MESSAGE_FIELDS, _LOG_IDS[0])
+ITEM_HEADERS = (*ITEM_COLUMNS, *MESSAGE_HEADERS)
 
 
 class Collected(NamedTuple):
@@ -48,12 +46,7 @@ class Collected(NamedTuple):
 
 def read_items(items: Any, columns: Mapping[str, str] | None = None) -> list[Item]:
     """Checked items from a file, a DataFrame, a Dataset, an Arrow table, dicts or `Item`s."""
-    found = collect_items([read_table(items, ITEM_HEADERS, columns=columns)]).items
-    if not isinstance(items, str | Path):
-        return found
-    from rankjudge.readers.taxonomy_files import default_taxonomy
-
-    return with_type_names(found, default_taxonomy().type_names)
+    return collect_items([read_table(items, ITEM_HEADERS, columns=columns)]).items
 
 
 def collect_items(tables: Sequence[Table], *, stored: bool = False) -> Collected:
@@ -109,7 +102,7 @@ class _ItemReader:
     """Reads one table. An item that has no id gets an empty one."""
 
     def __init__(self, table: Table, stored: bool) -> None:
-        self.table = table = _by_conversation(table).unnested("metadata")
+        self.table = table = by_conversation(table).unnested("metadata")
         self.at, self._sides = item_columns(table)
         self._stored = stored
         self._remarks: dict[str, set[int]] = defaultdict(set)  # the rows that each is about
@@ -196,6 +189,9 @@ class _ItemReader:
     def _conversation(self, row: Row, side: str) -> Conversation:
         """A side, with the prompt before it or the reply after it where it lacks them."""
         header, cell = self.at[side], row[side]
+        unasked = "prompt" in self.at and "prompt" not in row and side != "messages"
+        if unasked and not is_list(cell) and not holds_messages(cell):
+            raise InputError(f"{self.at['prompt']} is empty")
         if side != "messages" and "prompt" in row and not opens_round(cell):
             pieces = [(self.at.get("prompt", side), row["prompt"], "user")]
             pieces = [] if is_blank(row["prompt"]) else pieces
@@ -236,7 +232,7 @@ class _ItemReader:
             item_id=row.get("pair_id") or "",
             conversations=tuple(sides),
             label=self._label(row, sides),
-            context=self._prose(row.get("context")) or "",
+            context=self._logs.shared(self._prose(row.get("context")) or ""),
             reference=self._prose(row.get("reference")),
             domain=row.get("domain", DEFAULT_DOMAIN),
             edits=self._logs.text(row["edits"]) if "edits" in row else None,
@@ -284,35 +280,3 @@ def _shared_words(texts: list[str]) -> str:
 def _answers(cell: Any) -> list[Any]:
     several = is_list(cell) and all(isinstance(answer, str) for answer in cell)
     return list(cell) if several and not holds_messages(cell) else [cell]
-
-
-def _by_conversation(table: Table) -> Table:
-    """From a row for each message, as a database exports them, to a row for each conversation."""
-    if "role" not in table or "content" not in table or "messages" in table:
-        return table
-    key = table.first_of(*_LOG_IDS, "conversation", "dialogue", "pair_id", "item_id")
-    if not key and 0 < len(table.coded("id").names) < len(table):  # so not the messages' own ids
-        key = "id"
-    rows: dict[str | None, list[int]] = {}
-    for row, name in enumerate(table.names(key or _LOG_IDS[0], required=bool(key)).to_pylist()):
-        rows.setdefault(name, []).append(row)
-    said = {field: table.values(field) for field in table.headers}
-    columns: dict[str, list[Any]] = {
-        "pair_id": list(rows),
-        "messages": [
-            [
-                {field: cells[row] for field, cells in said.items() if not is_blank(cells[row])}
-                for row in group
-            ]
-            for group in rows.values()
-        ],
-    }
-    used = set(map(name_key, (*_MESSAGE_FIELDS, key, "id", "pair_id")))
-    for header, cells in said.items():
-        if name_key(header) not in used:
-            filled = (
-                [cells[r] for r in group if not is_blank(cells[r])] for group in rows.values()
-            )
-            columns[header] = [values[-1] if values else None for values in filled]
-    note = f"{table.name} has no column {_LOG_IDS[0]}, so it is read as one conversation."
-    return table.regrouped(columns, [group[0] for group in rows.values()], () if key else (note,))

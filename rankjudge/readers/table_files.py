@@ -93,7 +93,9 @@ def _parquet(path: Path, name: str) -> pa.Table:
 
         memory = psutil.virtual_memory().total
         Limit(memory, "of memory, unpacked", "save fewer rows or columns").check(size, name)
-    return file.read()
+    table = file.read()
+    pa.default_memory_pool().release_unused()  # unpacking takes twice the table again
+    return table
 
 
 def parquet_bytes(file: pq.ParquetFile) -> int:
@@ -210,7 +212,7 @@ def _from_workbook(path: Path, name: str, expected: set[str]) -> Columns:
     try:
         _check_workbook_size(path, name)
         with CalamineWorkbook.from_path(path) as book:
-            sheets = {
+            sheets: dict[str, Any] = {
                 title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(
                     skip_empty_area=False, preserve_errors=True
                 )

@@ -1,4 +1,5 @@
 import json
+from collections import UserDict
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from rankjudge.core.conversations import transcript
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import items_table
+from rankjudge.readers.conversations import ConversationReader
 from rankjudge.readers.items import collect_items
 from rankjudge.readers.sources import open_items
 from rankjudge.readers.tables import read_table
@@ -321,3 +323,38 @@ def test_any_log_is_refused_clearly_or_survives_a_table(role, content, other):
             assert [list(map(transcript, i.conversations)) for i in again] == [
                 list(map(transcript, i.conversations)) for i in items
             ]
+
+
+@pytest.mark.parametrize("part", [{"text": None}, {}])
+def test_a_part_that_holds_nothing_shows_nothing(part):
+    said = ConversationReader().read(("log", [{"role": "user", "parts": [part]}], None))
+    assert said == [{"role": "user", "content": ""}]
+
+
+def test_an_unknown_speaker_is_not_taken_for_the_assistant():
+    with pytest.raises(InputError, match="message 1 of log has role 'visitor'"):
+        ConversationReader().read(("log", [{"type": "visitor", "data": {"content": "Hi."}}], None))
+
+
+CELLS = st.sampled_from(["a", "b", "", None, 7, "\ud83d", "<think>a</think>b", '{"a": 1}'])
+CALLS = st.fixed_dictionaries(
+    {
+        "id": CELLS | st.just("a"),
+        "type": st.just("function"),
+        "function": st.fixed_dictionaries({"name": CELLS | st.just("f"), "arguments": CELLS}),
+    }
+)
+
+
+@settings(max_examples=400)
+@given(
+    st.fixed_dictionaries(
+        {"role": st.sampled_from(["system", "user", "assistant", "tool"]), "content": CELLS},
+        optional={"tool_calls": st.lists(CALLS, max_size=2), "tool_call_id": CELLS, "name": CELLS},
+    )
+)
+def test_the_quick_way_gives_the_same_message_in_the_same_order(message):
+    quick, slow = (
+        ConversationReader().read(("log", [entry], None)) for entry in (message, UserDict(message))
+    )
+    assert json.dumps(quick) == json.dumps(slow)

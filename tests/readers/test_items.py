@@ -31,7 +31,7 @@ def test_every_form_gives_the_same_pair():
         write("p.csv", pd.DataFrame([pair_row(**as_text)]).to_csv(sep=";")),
     ]
     for form in forms:
-        assert read_items(form) == [PAIR]
+        assert open_items(form).items == [PAIR]
 
 
 def test_upstream_pairs():
@@ -312,3 +312,16 @@ def test_a_served_file_may_have_other_names():
     )
     columns = {"judge": "grader", "pair_id": "case", "correct": "ok"}
     assert Releases(["r.csv"], columns=columns)[None].pair_ids == [f"c{n}" for n in range(6)]
+
+
+def test_messages_follow_their_positions_and_may_be_empty():
+    rows = "1,10,assistant,,no\n1,9,user,q,yes\n"
+    Path("t.csv").write_text(f"conversation_id,position,role,content,passed\n{rows}")
+    found = open_items("t.csv")
+    assert (found.items[0].conversations, found.items[0].label.passed) == ((said("q", ""),), False)
+    assert found.notes == ["t.csv: passed differs within a conversation; the last counts."]
+
+
+def test_an_empty_prompt_is_named():
+    with pytest.raises(InputError, match="row 2: question is empty"):
+        read_items([{"question": "q", "answer": "a"}, {"question": "", "answer": "b"}])
