@@ -92,9 +92,7 @@ def _files(
     if not str(doc).strip():
         raise InputError("An empty name was given as a document; write . for this folder.")
     if path.is_dir():
-        for file in folder_files(
-            path, is_readable, "a known kind of document", notes, dependencies
-        ):
+        for file in folder_files(path, is_readable, notes, dependencies):
             yield partial(in_folder, file)
     elif path.exists():
         yield partial(file_texts, path, path.name, str(doc), column, notes)

@@ -23,11 +23,7 @@ _OUR_FILES = ("run.json", "replies.sqlite", "pairs.parquet", "matches.parquet")
 
 
 def folder_files(
-    folder: Path,
-    wanted: Callable[[Path], bool],
-    kind: str,
-    notes: list[str],
-    dependencies: bool = False,
+    folder: Path, wanted: Callable[[Path], bool], notes: list[str], dependencies: bool = False
 ) -> list[Path]:
     """The `wanted` files. They go to paid services, so what is in doubt is left out."""
     if _is_our_output(folder):
@@ -56,7 +52,7 @@ def folder_files(
                 found.append(path)
                 continue
             else:
-                why = f"not {kind}"
+                why = "not a known kind of file"
             skipped.setdefault(why, []).append(str(path))
         folders[:] = entered
     refuse_all([f"Cannot read {error.filename}: {error.strerror}." for error in closed])

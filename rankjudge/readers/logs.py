@@ -66,7 +66,7 @@ def _distinct(logs: Sequence[Log]) -> list[Log]:
 def _files(path: Path, notes: list[str]) -> list[Path]:
     if (path / "question.jsonl").exists() and (path / "model_answer").is_dir():
         path /= "model_answer"
-    return folder_files(path, is_table, "a table", notes) if path.is_dir() else [path]
+    return folder_files(path, is_table, notes) if path.is_dir() else [path]
 
 
 def _read(file: Path, columns: Mapping[str, str] | None, notes: list[str]) -> Iterator[Log]:

@@ -218,11 +218,6 @@ def _find(source: str | PathLike[str]) -> Source:
         source = Path(source)
     given, path = str(source), local_path(source)
     if given == "starter" and (isinstance(source, str) or not path.exists()):
-        if not STARTER_FOLDER.is_dir():
-            raise InputError(
-                "This installation has no starter benchmark. "
-                "Give a file, a run or release folder, or a Hub id."
-            )
         return _open_folder(STARTER_FOLDER, given, given, writable=False)
     if not given.strip():
         raise InputError("The source is empty; give a file, a folder or a Hub id.")

@@ -7,7 +7,6 @@ import re
 import zipfile
 import zlib
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 from itertools import chain, islice
@@ -77,6 +76,8 @@ def read_columns(path: Path, name: str, expected: Collection[str]) -> Columns:
         return _from_workbook(path, name, keys)
     if suffix in (".xls", ".ods", ".numbers"):
         raise InputError(f"{name} is a workbook; save it as .xlsx or as CSV (UTF-8).")
+    if suffix in (".zip", ".tar", ".tgz", ".7z", ".bz2", ".xz", ".zst"):
+        raise InputError(f"{name} is an archive; unpack it. Only a gzipped table is read as it is.")
     with open_text(path, name=name) as file:
         head = list(islice(file, _HEADER_LINES))
         if not any(map(str.strip, head)):
@@ -87,14 +88,14 @@ def read_columns(path: Path, name: str, expected: Collection[str]) -> Columns:
 
 
 def _parquet(path: Path, name: str) -> pa.Table:
-    file = pq.ParquetFile(path, pre_buffer=False)
+    file = pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20)
     if (size := parquet_bytes(file)) > TEXT.most:
         import psutil
 
         memory = psutil.virtual_memory().total
         Limit(memory, "of memory, unpacked", "save fewer rows or columns").check(size, name)
-    table = file.read()
-    pa.default_memory_pool().release_unused()  # unpacking takes twice the table again
+    table = pa.Table.from_batches(file.iter_batches(), file.schema_arrow)  # `read` peaks higher
+    pa.default_memory_pool().release_unused()
     return table
 
 
@@ -152,7 +153,11 @@ def parse_json(text: str) -> Any:
 def _from_json(head: list[str], rest: TextIO, name: str) -> Columns:
     """JSON Lines, which are never held as one text, or else one JSON value."""
     first, *others = filter(str.strip, head)
-    if others and _is_json(first):
+    try:
+        by_line = bool(others) and parse_json(first) is not None
+    except json.JSONDecodeError:
+        by_line = False
+    if by_line:
         rows = {
             number: _json(text, name, number)
             for number, line in enumerate(chain(head, rest), 1)
@@ -168,13 +173,6 @@ def _from_json(head: list[str], rest: TextIO, name: str) -> Columns:
     if isinstance(whole, dict) and (columns := _by_column(whole)):
         return columns
     return from_rows(whole if isinstance(whole, list) else [whole], name)
-
-
-def _is_json(text: str) -> bool:
-    with suppress(json.JSONDecodeError):
-        parse_json(text)
-        return True
-    return False
 
 
 def _json(text: str, name: str, first_line: int = 1) -> Any:
@@ -212,14 +210,15 @@ def _from_workbook(path: Path, name: str, expected: set[str]) -> Columns:
     try:
         _check_workbook_size(path, name)
         with CalamineWorkbook.from_path(path) as book:
-            sheets: dict[str, Any] = {
-                title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(
-                    skip_empty_area=False, preserve_errors=True
-                )
-                for title in book.sheet_names
+            loaded = {
+                t: book.get_sheet_by_name(t, load_merged_cells=True) for t in book.sheet_names
             }
     except (CalamineError, zipfile.BadZipFile, zlib.error, OSError) as error:
         raise InputError(f"{name} is not a readable Excel workbook: {error}") from error
+    sheets: dict[str, Any] = {
+        title: sheet.to_python(skip_empty_area=False, preserve_errors=True)
+        for title, sheet in loaded.items()
+    }
     headers = [
         (title, index, [str(cell) for cell in row])
         for title, rows in sheets.items()
@@ -229,6 +228,9 @@ def _from_workbook(path: Path, name: str, expected: set[str]) -> Columns:
     if not headers:
         raise InputError(f"{name} is empty.")
     title, above, header = max(headers, key=lambda h: len(set(map(name_key, h[2])) & expected))
+    for (top, at), (bottom, _) in loaded[title].merged_cell_ranges:  # only the top has the value
+        for row in sheets[title][top + 1 : bottom + 1] if top > above and at < len(header) else ():
+            row[at] = sheets[title][top][at]
     rows = {
         line: list(map(_workbook_cell, row))
         for line, row in enumerate(sheets[title][above + 1 :], above + 2)

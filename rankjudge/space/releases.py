@@ -16,13 +16,14 @@ from rankjudge.core.records import CREDIT_COLUMNS, Item, Label
 from rankjudge.core.taxonomy import FailureType
 from rankjudge.core.text import digest
 from rankjudge.leaderboard.results import Results
-from rankjudge.readers.audit_labels import AUDIT_FILE, read_details, read_notes, save_label
+from rankjudge.readers.audit_labels import AUDIT_FILE, read_details
 from rankjudge.readers.files import write_file
 from rankjudge.readers.hub import hub_dataset
 from rankjudge.readers.sources import Source, open_items, open_source
 from rankjudge.readers.spreadsheets import csv_bytes
 from rankjudge.readers.table_files import local_path
 from rankjudge.readers.tables import Table, read_table
+from rankjudge.space.audit_sheet import read_notes, save_label
 from rankjudge.space.labelling import Change, LabelledFile, file_stamp
 from rankjudge.space.replies import Replies, holds_replies
 

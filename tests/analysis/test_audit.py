@@ -7,7 +7,8 @@ import pytest
 from rankjudge.analysis import open_study
 from rankjudge.analysis.audit import audit
 from rankjudge.analysis.report import write_report
-from rankjudge.readers.audit_labels import read_labels, save_label
+from rankjudge.readers.audit_labels import read_labels
+from rankjudge.space.audit_sheet import save_label
 from tests.support.panels import simulated_matches
 
 

@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 
 from rankjudge import InputError, make_release, rate
 from rankjudge.leaderboard import place
-from rankjudge.readers.audit_labels import read_labels, read_notes, save_label
+from rankjudge.readers.audit_labels import read_labels
 from rankjudge.readers.runs import RunFolder
 from rankjudge.readers.sources import open_source
 from rankjudge.readers.spreadsheets import csv_bytes, unguarded
+from rankjudge.space.audit_sheet import read_notes, save_label
 from tests.release.sources import card, judged_run, rows
 from tests.support.panels import simulated_matches
 from tests.support.tables import write

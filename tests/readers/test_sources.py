@@ -74,8 +74,6 @@ def test_a_file_is_pairs_or_matches():
 
 def test_a_release_and_the_starter(monkeypatch, tmp_path):
     monkeypatch.setattr(sources, "STARTER_FOLDER", tmp_path / "v1")
-    with pytest.raises(InputError, match="no starter benchmark"):
-        open_source("starter")
     for source in map(open_source, [save("v1", release()), "starter"]):
         assert (source.pairs[0].item_id, source.is_run) == ("p1", False)
         assert source.matches.rating == read_matches(source).rating == RATING

@@ -92,6 +92,7 @@ def test_tables_in_memory():
             gzip.compress(CLEAN.encode(), mtime=0)[:-9],
             "t.csv.gz: Compressed file ended",
         ),
+        ("t.zip", b"PK", "is an archive; unpack it"),
         ("t.xlsx", b"PK", "not a readable Excel workbook"),
         ("t.parquet", b"version https", "not a readable Parquet file"),
         ("t.jsonl", json_lines(ROWS) + b'\n{"judge": ', "line 4: not valid JSON"),
@@ -121,6 +122,13 @@ def test_a_formula_s_error_in_a_workbook_is_no_empty_cell():
     pd.DataFrame(rows).to_excel("t.xlsx", index=False, engine="openpyxl")
     with pytest.raises(InputError, match="line 3: correct '#DIV/0!' is not"):
         read("t.xlsx")
+
+
+def test_a_merged_cell_holds_for_each_of_its_rows():
+    with pd.ExcelWriter("t.xlsx", engine="openpyxl") as book:
+        pd.DataFrame(ROWS).to_excel(book, sheet_name="s", index=False)
+        book.sheets["s"].merge_cells("A2:A3")
+    assert [row["judge"] for row in read("t.xlsx")] == ["NA", "NA"]
 
 
 def test_unicode_line_separators_are_text():

@@ -11,8 +11,9 @@ from playwright.sync_api import expect
 
 from rankjudge import InputError, compare, judge, rate
 from rankjudge.core.records import Label
-from rankjudge.readers.audit_labels import read_labels, read_notes
+from rankjudge.readers.audit_labels import read_labels
 from rankjudge.readers.items import read_items
+from rankjudge.space.audit_sheet import read_notes
 from rankjudge.space.labelling import Change, LabelledFile
 from tests.release.sources import judged_run
 from tests.space.sources import gate_run, hears_sorry, logs, misses_odd_orders
