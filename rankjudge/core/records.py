@@ -1,6 +1,6 @@
 """The records that pass between stages, and their table layouts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -131,7 +131,7 @@ class Answer:
     score: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # not frozen, which takes several times as long to make
 class Judgment:
     """One judge's one answer to one question."""
 
@@ -277,16 +277,20 @@ CREDIT_COLUMNS: dict[Criterion, str] = {
 
 
 def items_table(items: Iterable[Item], columns: Iterable[str] | None = None) -> pa.Table:
+    items = list(items)
+    return rows_table(map(Item.row, items), items_schema(items, columns))
+
+
+def items_schema(items: Sequence[Item], columns: Iterable[str] | None = None) -> pa.Schema:
     """By default with the columns that these items use, and tool fields only if they have any."""
-    rows = [item.row() for item in items]
     if columns is None:
-        used = set().union(*rows) if rows else {*_ALWAYS, *SIDES, "verdict"}
+        used = set().union(*map(Item.row, items)) or {*_ALWAYS, *SIDES, "verdict"}
         columns = [name for name in _ITEM_TYPES if name in used]
     types = {name: _ITEM_TYPES[name] for name in columns}
     sides = [name for name, kind in types.items() if kind == CONVERSATION]
-    if any(len(message) > 2 for row in rows for name in sides for message in row.get(name, ())):
+    if sides and any(max(map(len, one)) > 2 for item in items for one in item.conversations if one):
         types |= dict.fromkeys(sides, CONVERSATION_WITH_TOOLS)
-    return rows_table(rows, pa.schema(types))
+    return pa.schema(types)
 
 
 def rows_table(rows: Iterable[dict[str, Any]], schema: pa.Schema) -> pa.Table:

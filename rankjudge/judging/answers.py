@@ -51,6 +51,8 @@ _YES_OR_NO = re.compile(
     r"(?P<key>(?:pass(?:ed|es)?|success|correct)\W{1,8})?\b(?P<word>true|false|yes|no)\b",
     re.IGNORECASE | re.ASCII,
 )
+_PLAIN = {str, int}
+_NO_ANSWER = Answer()
 _LONGEST_VALUE = 1000  # characters; Unicode normalisation can take quadratic time
 
 # Where other tools' result objects keep their answer and its reason.
@@ -62,6 +64,7 @@ class AnswerReader:
 
     def __init__(self, type_names: Sequence[str], reading: Reading | None = None) -> None:
         self._reading = reading or Reading()
+        self._located_before = lru_cache(1024)(self._located)  # replies choose among the same few
         self._types: dict[str, str] = {}
         for letter, name in zip(ascii_lowercase, type_names, strict=False):
             key = name_key(name)
@@ -72,7 +75,7 @@ class AnswerReader:
         self, reply: Reply, form: Form | None, n_rounds: int | None, sides: tuple[int, ...] = (0, 1)
     ) -> Judgment:
         """`sides` were shown: two for a comparison, or one."""
-        status, answer, error = reply.outcome, Answer(), reply.error
+        status, answer, error = reply.outcome, _NO_ANSWER, reply.error
         if status == "refused":
             return Judgment("invalid", answer, reply.text, REFUSED, form, sides)
         if status != "complete":
@@ -109,10 +112,13 @@ class AnswerReader:
         fields = {} if form == "verdict" else final_fields(text, _FIELD_NAMES)
         if form != "diagnosis" and not _locates_flaw(fields):
             return "verdict", Answer(final_verdict(text))
+        usual = _PLAIN.issuperset(map(type, fields.values()))  # and so a key
+        located = self._located_before if usual else self._located
+        return "diagnosis", located(n_rounds, **fields)
+
+    def _located(self, n_rounds: int | None, /, **fields: Any) -> Answer:
         verdict, flawed_round = _choice(fields, "verdict", _VERDICTS), _round(fields, n_rounds)
-        return "diagnosis", Answer(
-            verdict, flawed_round, _choice(fields, "failure_type", self._types)
-        )
+        return Answer(verdict, flawed_round, _choice(fields, "failure_type", self._types))
 
     def _grade(self, text: str, form: Form | None, n_rounds: int | None) -> tuple[Form, Answer]:
         fields = final_fields(text, _FIELD_NAMES)

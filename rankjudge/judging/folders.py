@@ -44,7 +44,7 @@ def check_folder(run: RunFolder, given: Items) -> None:
     """Refuse, before any call, a folder whose tables these matches would spoil."""
     run.check_writable()
     if "build" in run.record() and not is_own(run, given):
-        built = _stored_items(run)
+        built = _stored_items(run, given)
         if any(built.get(item.item_id) != item for item in given.items):
             raise InputError(f"{run.path} holds a build of other pairs; choose another --out.")
 
@@ -66,7 +66,7 @@ def save_run(
     with run.updating():
         record, items = run.record(), {item.item_id: item for item in given.items}
         takes_items = "build" not in record and not is_own(run, given)
-        stored = items if is_own(run, given) else _stored_items(run)
+        stored = items if is_own(run, given) else _stored_items(run, given)
         origins = _origins(run, stored) if takes_items else {}
         withdrawn = _earlier_state(run, given, stored, origins) - items.keys()
         current = {name: item for name, item in stored.items() if name not in withdrawn} | items
@@ -100,7 +100,7 @@ def save_run(
         if takes_items:
             origins |= dict.fromkeys(items, _origin(run, given))
             if current != stored:
-                run.replace_table("pairs", items_table(current[name] for name in sorted(current)))
+                run.replace_items([current[name] for name in sorted(current)])
             places = {n: at for n, at in run.places().items() if n not in items} | given.places
             listed = {"pair_id": list(current), "source": [origins[name] for name in current]}
             place = pa.array(map(places.get, current), pa.string())
@@ -206,15 +206,28 @@ def _has_judged(run: RunFolder, given: Items) -> bool:
 
 def _continues(run: RunFolder, given: Items) -> bool:
     """Whether the source has all that `run` holds, or may be its source under another name."""
-    stored = _stored_items(run)
+    stored = _stored_items(run, given)
     origins, shared = _origins(run, stored), list(_still_given(given, stored))
     nameless = (_is_nameless(run, origin) for origin in {origins[i.item_id] for i in shared})
     return sum(stored[item.item_id] == item for item in shared) == len(stored) or any(nameless)
 
 
-def _stored_items(run: RunFolder) -> dict[str, Item]:
-    table = run.table("pairs")
-    return {item.item_id: item for item in read_items(table)} if table else {}
+def _stored_items(run: RunFolder, given: Items) -> dict[str, Item]:
+    """Rows that hold given items stand for those, so that no text is read or kept twice."""
+    known = {item.item_id: item for item in given.items}
+    stored: dict[str, Item] = {}
+    for rows in run.batches("pairs"):
+        ids = rows["pair_id"].to_pylist() if "pair_id" in rows.column_names else []
+        items = [known[name] for name in ids if name in known]
+        if not items or _filled(items_table(items)) != _filled(rows):
+            read = read_items(rows)
+            items = [known[one.item_id] if known.get(one.item_id) == one else one for one in read]
+        stored |= {item.item_id: item for item in items}
+    return stored
+
+
+def _filled(table: pa.Table) -> pa.Table:
+    return table.select([n for n in table.column_names if table[n].null_count < len(table)])
 
 
 def _among(rows: pa.Table, others: pa.Table) -> Any:

@@ -1,7 +1,8 @@
 """Judgments as tables: one row for each, and the matches that they add up to."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -14,95 +15,110 @@ from rankjudge.core.records import (
     MATCH_SCHEMA,
     PASS_FAIL,
     VERDICT_ONLY,
+    WHOLE_LABEL,
     WRONG,
+    Answer,
     Item,
     Judgment,
-    rows_table,
+    matches_table,
 )
 from rankjudge.core.scoring import award_credit
 from rankjudge.judging.judges import Judge
 from rankjudge.judging.kinds.base import Answerer, Judged
-from rankjudge.judging.protocols import answer_columns
+from rankjudge.judging.protocols import Protocol, answer_columns
 from rankjudge.models.report import total
 
 Row = dict[str, Any]
+Columns = dict[str, pa.Array]
 
 _SHOWN = {(0, 1): "AB", (1, 0): "BA", (0,): "A", (1,): "B"}
+# What a match repeats of its item, so that a matches table can be analysed by itself.
+_OF_ITEM = {
+    "pair_id": "item_id",
+    **{column: f"label.{field}" for field, column in WHOLE_LABEL.items()},
+    **{name: name for name in ("domain", "user_behavior", "generator", "twin_id", "n_rounds")},
+    "document_id": "cluster",
+    "item_hash": "content_hash",
+}
+_OF_JUDGE = ("judge", "model", "threshold", "higher", "protocol", "prompt_hash")
 
 
-def item_columns(item: Item) -> Row:
-    """What a match repeats of its item, so that a matches table can be analysed by itself."""
-    return {
-        "pair_id": item.item_id,
-        "domain": item.domain,
-        "label_verdict": item.label.verdict,
-        "label_round": item.label.flawed_round,
-        "label_type": item.label.failure_type,
-        "label_passed": item.label.passed,
-        "user_behavior": item.user_behavior,
-        "generator": item.generator,
-        "document_id": item.cluster,
-        "twin_id": item.twin_id,
-        "item_hash": item.content_hash,
-        "n_rounds": item.n_rounds,
-    }
+def item_columns(items: Sequence[Item]) -> Columns:
+    return _attributes(items, _OF_ITEM)
 
 
 def scored_matches(judge: Answerer, judged: Judged) -> pa.Table:
     """A match for each item. With repeats, it earns the mean of their credit."""
-    settings = judge.judge
+    settings, items = judge.judge, [item for item, _ in judged]
     own: Row = {"judge": settings.label, "model": settings.public_model}
     if isinstance(settings, Judge):
         own["threshold"] = settings.threshold
         own["higher"] = "worse" if settings.higher == "worse" else None
-    rows = (own | row for item, judgments in judged for row in _repeats(judge, item, judgments))
-    scored = award_credit(rows_table(rows, MATCH_SCHEMA))
-    if judge.repeats == 1:
+    diagnoses = judge.form in (None, "diagnosis")
+    protocols = ("pointwise", judge.protocol_name) if diagnoses else (PASS_FAIL, VERDICT_ONLY)
+    columns = {name: [value] * len(items) for name, value in own.items()}
+    columns["protocol"] = [protocols[item.is_pair] for item in items]
+    columns["prompt_hash"] = list(map(judge.prompt_hash, items))
+    return _scored(_typed(columns), judge.protocol, judge.repeats, judged)
+
+
+def judgments_table(judge: str, judged: Judged, matches: pa.Table) -> pa.Table:
+    """Where each of its `matches` is one judgment, the two tables share their replies."""
+    given = [one for _, judgments in judged for one in judgments]
+    fields = {name: name for name in JUDGMENT_SCHEMA.names if hasattr(Judgment, name)}
+    fields = {name: f"answer.{name}" for name in vars(Answer())} | fields
+    columns: Row = {name: list(map(attrgetter(field), given)) for name, field in fields.items()}
+    columns |= {
+        "judge": [judge] * len(given),
+        "pair_id": [item.item_id for item, judgments in judged for _ in judgments],
+        "shown": [_SHOWN[one.sides] for one in given],
+        "repeat": [one.repeat + 1 for one in given],
+        "passed": [None if one is None else float(one) for one in columns["passed"]],
+    }
+    if len(given) == len(matches):
+        columns["reply"] = matches["reply"]
+    return pa.table(columns, JUDGMENT_SCHEMA)
+
+
+def _attributes(records: Sequence[object], fields: Mapping[str, str]) -> Columns:
+    return _typed({name: list(map(attrgetter(field), records)) for name, field in fields.items()})
+
+
+def _typed(columns: Mapping[str, list[Any]]) -> Columns:
+    return {n: pa.array(cells, MATCH_SCHEMA.field(n).type) for n, cells in columns.items()}
+
+
+def _scored(of_judge: Columns, protocol: Protocol, repeats: int, judged: Judged) -> pa.Table:
+    """Each repeat is credited as a match of its own, and then they are merged."""
+    rows: list[Row] = []
+    for item, judgments in judged:
+        spent, size = total(judgments), len(judgments) // repeats
+        for start in range(0, len(judgments), size):
+            part = judgments[start : start + size]
+            said = protocol.match(item, part) if item.is_pair else answer_columns(*part)
+            rows.append(said | spent)
+    each = np.arange(len(judged)).repeat(repeats)
+    shared = of_judge | item_columns([item for item, _ in judged])
+    columns = {name: column.take(each) for name, column in shared.items()}
+    columns |= _typed({name: [row.get(name) for row in rows] for name in set().union(*rows)})
+    scored = award_credit(matches_table(columns))
+    if repeats == 1:
         return scored
-    statuses = np.array(scored["status"].to_pylist()).reshape(-1, judge.repeats)
+    statuses = np.array(scored["status"].to_pylist()).reshape(-1, repeats)
     # A failed call leaves the match unscored. Otherwise the first usable repeat is the one shown.
     shown = np.argmax(2 * (statuses == "error") + (statuses == "ok"), axis=1)
-    matches = scored.take(shown + judge.repeats * np.arange(len(shown)))
+    matches = scored.take(shown + repeats * np.arange(len(shown)))
     for name in CREDITS:
-        earned = np.asarray(scored[name]).reshape(-1, judge.repeats)
+        earned = np.asarray(scored[name]).reshape(-1, repeats)
         matches = with_column(matches, name, nullable(earned.mean(axis=1)))
-    over_repeats = [_over_repeats(item, _repeats(judge, item, all_)) for item, all_ in judged]
+    over_repeats = [
+        _over_repeats(item, rows[number * repeats : (number + 1) * repeats])
+        for number, (item, _) in enumerate(judged)
+    ]
     for name in over_repeats[0] if over_repeats else ():
         values = pa.array([row[name] for row in over_repeats], pa.float64())
         matches = with_column(matches, name, values)
     return matches
-
-
-def judgments_table(judge: str, judged: Judged) -> pa.Table:
-    rows = (
-        {
-            "judge": judge,
-            "pair_id": item.item_id,
-            "repeat": one.repeat + 1,
-            "shown": _SHOWN[one.sides],
-            **answer_columns(one),
-            **total([one]),
-        }
-        for item, judgments in judged
-        for one in judgments
-    )
-    return rows_table(rows, JUDGMENT_SCHEMA)
-
-
-def _repeats(judge: Answerer, item: Item, judgments: list[Judgment]) -> list[Row]:
-    """The match as each repeat alone would have it."""
-    diagnoses = judge.form in (None, "diagnosis")
-    if item.is_pair:
-        protocol = judge.protocol_name if diagnoses else VERDICT_ONLY
-    else:
-        protocol = "pointwise" if diagnoses else PASS_FAIL
-    shared = item_columns(item) | total(judgments)
-    shared["protocol"], shared["prompt_hash"] = protocol, judge.prompt_hash(item)
-    size = len(judgments) // judge.repeats
-    parts = [judgments[start : start + size] for start in range(0, len(judgments), size)]
-    if item.is_pair:
-        return [shared | judge.protocol.match(item, part) for part in parts]
-    return [shared | answer_columns(one) for one in judgments]
 
 
 def _over_repeats(item: Item, rows: list[Row]) -> Row:

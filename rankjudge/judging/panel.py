@@ -29,8 +29,8 @@ def among_panel(
     def with_items(table: pa.Table) -> MatchSet:
         return replace(read_matches(table), items=lambda: {item.item_id: item for item in items})
 
-    answered = matches.filter(pc.field("correct_verdict").is_valid())
-    undiagnosed = answered["correct"].null_count or not pc.count(matches["correct"]).as_py()
+    answered = matches["correct"].filter(matches["correct_verdict"].is_valid())
+    undiagnosed = answered.null_count or not pc.count(matches["correct"]).as_py()
     verdicts: dict[str, Any] = {"criterion": "verdict"} if undiagnosed else {}
     if source is None or source.matches is None:
         return rate(with_items(matches))

@@ -9,9 +9,12 @@ import json
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Generic, Literal, TypeVar
+
+import orjson
 
 from rankjudge.core.text import name_key
 from rankjudge.core.thinking import THINKING_END, THINKING_START
@@ -104,6 +107,9 @@ def final_fields(reply: str, names: Mapping[str, str]) -> dict[str, Any]:
     `names` maps the `name_key` of each accepted spelling to the field that it stands for.
     """
     answer = _visible_answer(reply)
+    with suppress(orjson.JSONDecodeError):  # the usual reply, which is one object and no more
+        if type(whole := orjson.loads(answer)) is dict and (named := named_fields(whole, names)):
+            return named
     fields: dict[str, Any] = {}
     rest = 0
     for found, _, end in _objects(answer):
@@ -134,19 +140,19 @@ def _is_remark(value: str, earlier: object) -> bool:
 
 def named_fields(found: Mapping[Any, Any], names: Mapping[str, str]) -> dict[str, Any]:
     """The fields of `found`, or of the one object wrapped in it, that `names` knows."""
-
-    def known(fields: Mapping[Any, Any]) -> dict[str, Any]:
-        return {
-            name: value
-            for key, value in fields.items()
-            if value is not None and (name := names.get(_field_key(key)))
-        }
-
-    if fields := known(found):
+    if fields := _known(found, names):
         return fields
-    wrapped = [known(value) for value in found.values() if isinstance(value, Mapping)]
+    wrapped = [_known(value, names) for value in found.values() if isinstance(value, Mapping)]
     answers = [fields for fields in wrapped if fields]
     return answers[0] if len(answers) == 1 else {}
+
+
+def _known(fields: Mapping[Any, Any], names: Mapping[str, str]) -> dict[str, Any]:
+    return {
+        name: value
+        for key, value in fields.items()
+        if value is not None and (name := names.get(_field_key(key)))
+    }
 
 
 def _objects(text: str) -> Iterator[tuple[dict[str, Any], int, int]]:

@@ -16,7 +16,7 @@ PROTOCOLS = {
 Sides = tuple[int, ...]  # which of an item's conversations are shown, in that order
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Question:
     item: Item
     sides: Sides

@@ -114,16 +114,20 @@ def judge(
 
     ran = run_judges(ready, chosen, caller, progress=progress, keep_going=keep_going, seed=seed)
     due = {one.label: len(items_for(one, chosen, seed)) for one in panel}
-    outcomes = dict(sorted((outcome.answerer.judge.label, outcome) for outcome in ran))
-    played = {name: scored_matches(o.answerer, o.judged) for name, o in outcomes.items()}
-    matches = pa.concat_tables(played.values())
-    judgments = pa.concat_tables(judgments_table(name, o.judged) for name, o in outcomes.items())
-    stopped = {name: o.unreadable for name, o in outcomes.items() if o.unreadable}
+    stopped = {one.answerer.judge.label: one.unreadable for one in ran if one.unreadable}
+    ran.sort(key=lambda outcome: outcome.answerer.judge.label, reverse=True)
+    played, said = {}, []
+    while ran:  # each judge's replies are let go once they are in its tables
+        outcome = ran.pop()
+        name = outcome.answerer.judge.label
+        played[name] = scored_matches(outcome.answerer, outcome.judged)
+        said.append(judgments_table(name, outcome.judged, played[name]))
+    matches, judgments = pa.concat_tables(played.values()), pa.concat_tables(said)
     notes += [_stopped(name, example) for name, example in stopped.items()]
     notes += [
         note for name in played if name not in stopped for note in _troubles(name, played[name])
     ]
-    answered = matches.filter(pc.field("status") != "error")
+    answered = matches.select(["status"]).filter(pc.field("status") != "error")
     ratings = None
     if not dry_run:
         if folder:

@@ -23,13 +23,23 @@ from rankjudge.models.chat import Reply, Request, object_schema
 _ONE_CONVERSATION = ("conversation", "transcript", "output")
 _VARIABLES = (*SIDES, *_ONE_CONVERSATION, "input", "context", "reference")
 _STAGES = {(0, 1): "judge", (1, 0): "judge-swapped", (0,): "judge-a", (1,): "judge-b"}
-_MOST_RECENT = 1024
+_RECENT_CHARACTERS = 8_000_000
 
 # A judge's prompts are named, in the run record, by the one that it gets for a planted pair.
 PLANTED = Question(Item("", (conversation("?", "."),) * 2, Label("A", 1)), (0, 1))
 
-# The latest requests of a run, so that judges with one prompt fill it in once.
-Recent = OrderedDict[tuple[object, ...], tuple[Item, Request]]
+
+class Recent(OrderedDict[object, Request]):
+    """The latest requests of a run, so that judges with one prompt fill it in once."""
+
+    _characters = 0
+
+    def add(self, key: object, request: Request) -> Request:
+        self[key] = request
+        self._characters += _length(request)
+        while self._characters > _RECENT_CHARACTERS:
+            self._characters -= _length(self.popitem(last=False)[1])
+        return request
 
 
 class Wording:
@@ -64,6 +74,7 @@ class JudgePrompts(Wording):
         self._judge, self._taxonomy = judge, taxonomy
         self._recent = Recent() if recent is None else recent
         self._reader = cache(lambda name: AnswerReader(taxonomy.of(name).type_names, judge))
+        self._setup = cache(self._setup_hash)
         self._hashes: dict[tuple[Prompt, str | None], str] = {}
         self.run_id = run_id or uuid.uuid4().hex
         self._own = own = judge.prompt and Prompt(judge.prompt, braced=_VARIABLES)
@@ -77,13 +88,8 @@ class JudgePrompts(Wording):
         return self._taxonomy.of(item.taxonomy).failure_types
 
     def request(self, question: Question) -> Request:
-        prompt, form, item = self._prompt(question), self._asks_for(question), question.item
-        key = self._hash(prompt, item), form, question.sides, question.repeat, id(item)
-        if key not in self._recent:
-            self._recent[key] = item, self._filled(prompt, form, question)  # keeps the id in use
-            if len(self._recent) > _MOST_RECENT:
-                self._recent.popitem(last=False)
-        return self._recent[key][1]
+        key = self._alias(question), question.item.base_id or question.item.twin_id
+        return self._recent.get(key) or self._recent.add(key, self._filled(question))
 
     def read(self, question: Question, reply: Reply, form: Form | None = None) -> Judgment:
         if not (form := form or self._stated) and not self._judge.function:
@@ -92,13 +98,15 @@ class JudgePrompts(Wording):
         return self._reader(item.taxonomy).judgment(reply, form, item.n_rounds, question.sides)
 
     async def ask(self, judge: Judge, question: Question, caller: Caller) -> Reply:
+        if reply := caller.recall(judge, alias := self._alias(question)):
+            return reply
         request = self.request(question)
         if request.schema is None and question.item.is_pair and not judge.answers:
             # Stores of format 1 hold the replies to any prompt under the diagnosis schema.
             paid = caller.stored(judge, replace(request, schema=self._schema(question, True)))
             if paid:
                 return paid
-        return await caller.ask(judge, request)
+        return await caller.ask(judge, request, alias=alias)
 
     def first_request(self, item: Item) -> Request:
         """For a pair, with its conversations in their own order."""
@@ -133,7 +141,19 @@ class JudgePrompts(Wording):
             self._hashes[key] = digest([prompt.hash, described, shown, judge.analysis])[:16]
         return self._hashes[key]
 
-    def _filled(self, prompt: Prompt, form: Form | None, question: Question) -> Request:
+    def _alias(self, question: Question) -> str:
+        """Stands for all that `_filled` reads."""
+        item = question.item
+        setup = self._setup(self._prompt(question), self._asks_for(question), item.taxonomy)
+        return f"{setup} {item.content_hash} {question.sides} {question.repeat} {item.domain}"
+
+    def _setup_hash(self, prompt: Prompt, form: Form | None, taxonomy: str | None) -> str:
+        judge, types = self._judge, self._taxonomy.of(taxonomy).model_dump()
+        shown = judge.context, judge.context_chars, judge.analysis
+        return digest([prompt.hash, bool(self._own), form, types, shown])[:16]
+
+    def _filled(self, question: Question) -> Request:
+        prompt, form = self._prompt(question), self._asks_for(question)
         item, shown = question.item, [transcript(one) for one in question.conversations]
         _check_shown(prompt, question)
         values: dict[str, Any] = dict(zip(SIDES, shown, strict=False))
@@ -178,6 +198,10 @@ class JudgePrompts(Wording):
         if diagnose:
             fields |= {name: {"anyOf": [kind, {"type": "null"}]} for name, kind in flaw.items()}
         return object_schema(fields | {"score": {"type": "integer", "enum": list(range(1, 11))}})
+
+
+def _length(request: Request) -> int:
+    return sum(len(message["content"]) for message in request.messages)
 
 
 @cache

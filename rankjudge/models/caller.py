@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from contextlib import AsyncExitStack, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from hashlib import blake2b
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Self
@@ -43,6 +44,9 @@ class _Lane:
     endpoint_slots: asyncio.Semaphore
     prefixes: Prefixes = field(default_factory=Prefixes)
     other_limits: dict[str, int | None] | None = None  # `max_tokens` in the store, by identity
+
+    def hashed(self, alias: str) -> bytes:
+        return blake2b((self.identity + alias).encode(), digest_size=16).digest()
 
 
 class Caller:
@@ -152,13 +156,27 @@ class Caller:
             if self._files and not failure:  # an interrupted run does not know all that it lacks
                 self._close_files(self._files)
 
-    async def ask(self, model: Model, request: Request, *, backend: Backend | None = None) -> Reply:
-        """The model's reply, which is in the store by then. Raises `Deferred` if there is none."""
+    async def ask(
+        self, model: Model, request: Request, *, backend: Backend | None = None, alias: str = ""
+    ) -> Reply:
+        """The model's reply, which is in the store by then. Raises `Deferred` if there is none.
+
+        An `alias` must change with all that changes the request. `recall` then finds the answer.
+        """
+        lane = self._lane(model)
+        [key] = request_keys([lane.identity], request)
+        if alias:
+            self._store.add_alias(lane.hashed(alias), key)
         try:
-            return priced(model, await self._reply(self._lane(model), request, backend)).to(request)
+            return priced(model, await self._reply(lane, key, request, backend)).to(request)
         except Deferred:
             self._deferred += 1
             raise
+
+    def recall(self, model: Model, alias: str) -> Reply | None:
+        """The stored answer to what was asked under `alias`, without making the request again."""
+        found = self._store.aliased(self._lane(model).hashed(alias))
+        return found and priced(model, self._served(model, *found))
 
     async def answer(self, model: Model, request: Request) -> Reply:
         """As `ask`, but a reply that is not the model's whole say raises `CallFailed`."""
@@ -207,15 +225,20 @@ class Caller:
             self._stack.callback(store.close)
         return stores
 
-    async def _reply(self, lane: _Lane, request: Request, backend: Backend | None) -> Reply:
+    def _served(self, model: Model, key: str, reply: Reply) -> Reply:
+        """A batch's result counts as a call, in the run that first takes it from the store."""
+        if self._files and self._files.claim(key) and not self._dry_run:
+            self._count(model, reply)
+        else:
+            self._reused += 1
+        return reply
+
+    async def _reply(
+        self, lane: _Lane, key: str, request: Request, backend: Backend | None
+    ) -> Reply:
         model, files = lane.model, self._files
-        [key] = request_keys([lane.identity], request)
         if reply := self._find(lane, key, request) or self._failures.get(key):
-            if files and files.claim(key) and not self._dry_run:
-                self._count(model, reply)
-            else:
-                self._reused += 1
-            return reply
+            return self._served(model, key, reply)
         if self._dry_run:
             if key not in self._planned_keys:
                 self._planned_keys.add(key)

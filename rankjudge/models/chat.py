@@ -32,7 +32,7 @@ def object_schema(fields: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Reply:
     """A model's answer. Counts and cost are None where nobody measured them."""
 
@@ -49,9 +49,9 @@ class Reply:
     batched: bool = False  # bought with `--batch`
 
     def __post_init__(self) -> None:
-        for name in ("text", "reasoning", "error"):
-            if text := getattr(self, name):
-                object.__setattr__(self, name, encodable(text))
+        self.text = encodable(self.text)
+        self.reasoning = self.reasoning and encodable(self.reasoning)
+        self.error = self.error and encodable(self.error)
 
     @property
     def answered(self) -> bool:

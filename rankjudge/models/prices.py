@@ -22,7 +22,7 @@ class Rates:
 def rates(model: Model, prompt_tokens: int = 0) -> Rates | None:
     """For a prompt of this length, since some models charge more for long ones."""
     # The lists' steps are at whole thousands.
-    listed = _listed(*_listing(model), max(-(-prompt_tokens // 1000), 1) * 1000)
+    listed = _listed(model.model, max(-(-prompt_tokens // 1000), 1) * 1000)
     if model.input_price is None or model.output_price is None:
         return listed
     return replace(listed or Rates(0, 0), prompt=model.input_price, completion=model.output_price)
@@ -61,7 +61,8 @@ def _listing(model: Model) -> tuple[str | None, str]:
 
 
 @cache
-def _listed(provider: str | None, name: str, tokens: int) -> Rates | None:
+def _listed(model: str, tokens: int) -> Rates | None:
+    provider, name = _listing(Model(model=model))
     if not provider:
         return None
     from genai_prices import Usage, calc_price

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from rankjudge.core.records import MEASURES, Judgment
+from rankjudge.core.records import Judgment
 from rankjudge.core.text import counted
 from rankjudge.models.chat import Reply
 from rankjudge.models.prices import cost
@@ -20,12 +20,17 @@ def assumed_reply_tokens(model: Model) -> int:
 
 def total(spenders: Sequence["Reply | Judgment | CallReport"]) -> dict[str, Any]:
     """Tokens and cost by column name; None where none of them was measured."""
-    sums: dict[str, Any] = dict.fromkeys(MEASURES)
+    prompt: int | None = None
+    completion: int | None = None
+    dollars: float | None = None
     for one in spenders:
-        for name in MEASURES:
-            if (value := getattr(one, name)) is not None:
-                sums[name] = (sums[name] or 0) + value
-    return sums
+        if one.prompt_tokens is not None:
+            prompt = one.prompt_tokens + (prompt or 0)
+        if one.completion_tokens is not None:
+            completion = one.completion_tokens + (completion or 0)
+        if one.cost_usd is not None:
+            dollars = one.cost_usd + (dollars or 0)
+    return {"prompt_tokens": prompt, "completion_tokens": completion, "cost_usd": dollars}
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 import orjson
 
@@ -19,6 +20,7 @@ logger = logging.getLogger(__name__)
 FILE_NAME = "replies.sqlite"
 VERSION = 2
 SPARE_BYTES = 8 << 20  # room for several hundred replies
+_ALIASES_HELD = 1000  # before they are written; one that is lost costs only time
 
 _SCHEMA = """
 BEGIN IMMEDIATE;
@@ -26,7 +28,14 @@ CREATE TABLE IF NOT EXISTS answers (key TEXT PRIMARY KEY, model TEXT, reply TEXT
 CREATE TABLE IF NOT EXISTS failures (key TEXT NOT NULL, model TEXT, reply TEXT NOT NULL);
 CREATE INDEX IF NOT EXISTS failures_by_key ON failures (key);
 CREATE TABLE IF NOT EXISTS limits (identity TEXT, max_tokens INT, UNIQUE (identity, max_tokens));
+CREATE TABLE IF NOT EXISTS aliases (alias BLOB PRIMARY KEY, key TEXT NOT NULL) WITHOUT ROWID;
 """
+_ADD_ALIAS = "INSERT OR IGNORE INTO aliases VALUES (?, ?)"
+
+_PACKAGE = Path(__file__).parents[1]
+_LAYERS = ("core", "models", "judging")  # those that make a judge's request and its key
+_CODE = sorted(file for layer in _LAYERS for file in _PACKAGE.glob(f"{layer}/*.py"))
+_CODE_HASH = sha256(b"".join(map(Path.read_bytes, _CODE))).digest()
 
 
 def request_keys(identities: Iterable[str], request: Request) -> list[str]:
@@ -37,13 +46,17 @@ def request_keys(identities: Iterable[str], request: Request) -> list[str]:
 
 
 class Store:
-    """Answers by key, of which the first stays, and failures, of which cut replies are served."""
+    """Answers by key, of which the first stays, and failures, of which cut replies are served.
+
+    An alias is a quicker way to a key, and holds nothing that cannot be worked out again.
+    """
 
     def __init__(self, folder: Path | None, *, read_only: bool = False) -> None:
         """A read-only store takes writes, in memory."""
         self.path = folder / FILE_NAME if folder else Path(FILE_NAME)
         self._spare = self.path.with_name(".replies.spare")
         self._spare_made = False
+        self._aliases: list[tuple[bytes, str]] = []
         self._on_disk = folder is not None and not read_only
         with explained(self.path):
             self._db = sqlite3.connect(self.path if self._on_disk else ":memory:", timeout=60)
@@ -62,12 +75,16 @@ class Store:
             raise InputError(f"{self.path} is from a newer rankjudge; upgrade to open it.")
         # A commit then survives a killed process without waiting for the disk.
         self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
-        if version < VERSION:
-            with self._db:
-                self._db.executescript(_SCHEMA)
-                if version == 1:
-                    upgrade(self._db, self.path.parent)
+        self._db.execute("PRAGMA cache_size = -16000")  # kB: the indexes of 100,000 replies
+        with self._db:
+            self._db.executescript(_SCHEMA)
+            if version == 1:
+                upgrade(self._db, self.path.parent)
+            if version < VERSION:
                 self._db.execute(f"PRAGMA user_version = {VERSION}")
+            # Other code may make another request of the same alias.
+            if self._db.execute(_ADD_ALIAS, (_CODE_HASH, "")).rowcount:
+                self._db.execute("DELETE FROM aliases WHERE alias != ?", (_CODE_HASH,))
 
     def answer(self, key: str) -> Reply | None:
         return self._reply("SELECT CAST(reply AS BLOB) FROM answers WHERE key = ?", key)
@@ -77,13 +94,34 @@ class Store:
         query = "SELECT reply FROM failures WHERE key = ? AND json_extract(reply, '$.cut')"
         return self.answer(key) or self._reply(query, key)
 
+    def aliased(self, alias: bytes) -> tuple[str, Reply] | None:
+        """The key that `alias` stands for and its answer, if there are both."""
+        tables = "aliases JOIN answers USING (key)"
+        row = self._row(f"SELECT key, CAST(reply AS BLOB) FROM {tables} WHERE alias = ?", alias)
+        return row and (row[0], Reply(**orjson.loads(row[1])))
+
+    def add_alias(self, alias: bytes, key: str) -> None:
+        self._aliases.append((alias, key))
+        if len(self._aliases) == _ALIASES_HELD:
+            self._write_aliases()
+
+    def _write_aliases(self) -> None:
+        with suppress(sqlite3.Error), self._db:
+            self._db.executemany(_ADD_ALIAS, self._aliases)
+        self._aliases.clear()
+
     def _reply(self, query: str, key: str) -> Reply | None:
+        row = self._row(query, key)
+        return row and Reply(**orjson.loads(row[0]))
+
+    def _row(self, query: str, key: str | bytes) -> Any:
         try:
-            row = self._db.execute(query, (key,)).fetchone()
+            if not self._db.in_transaction:
+                self._db.execute("BEGIN")  # until the next write, or each read would lock the file
+            return self._db.execute(query, (key,)).fetchone()
         except sqlite3.Error:
             with explained(self.path):  # only now, since entering it takes as long as the query
                 raise
-        return Reply(**orjson.loads(row[0])) if row else None
 
     def whole_answer(self, limits: Mapping[str, int | None], wanted: int | None) -> Reply | None:
         """An answer that fits `wanted`, among the keys of one request under other `limits`."""
@@ -135,6 +173,7 @@ class Store:
             self._spare.unlink(missing_ok=True)
 
     def close(self) -> None:
+        self._write_aliases()
         self.free_spare_room()
         self._db.close()
 

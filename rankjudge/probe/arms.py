@@ -111,8 +111,8 @@ class _ResidentCaller(Caller):
 
     resident: Backend
 
-    async def ask(self, model: Model, request: Request, *, backend: Backend | None = None) -> Reply:
-        return await super().ask(model, request, backend=self.resident)
+    async def ask(self, model: Model, request: Request, **how: Any) -> Reply:
+        return await super().ask(model, request, **how | {"backend": self.resident})
 
     async def __aexit__(self, failure: type[BaseException] | None, *_: object) -> None:
         try:

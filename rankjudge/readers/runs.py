@@ -1,6 +1,6 @@
 """The run folder: its files, its format version, and how its tables are replaced."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +11,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import matches_table
+from rankjudge.core.records import Item, items_schema, matches_table, rows_table
 from rankjudge.readers.files import read_text, remove_leftovers, replacing, write_file
 
 RUN_FORMAT = 2
 TABLES = ("pairs", "verification", "matches")
+_ROWS_HELD = 250  # of items, whose texts can be long
+_ROW_GROUP = 20_000
 
 
 @dataclass(frozen=True)
@@ -83,9 +85,26 @@ class RunFolder:
             {r["pair_id"]: r["place"] for r in table.to_pylist() if r.get("place")} if table else {}
         )
 
+    def batches(self, name: str) -> Iterator[pa.Table]:
+        """The table, if there is one, a few rows at a time."""
+        if (path := self.table_path(name)).exists():
+            with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+                yield from map(pa.table, file.iter_batches(_ROWS_HELD, use_threads=False))
+
     def replace_table(self, name: str, table: pa.Table) -> None:
         with replacing(self.table_path(name)) as scratch:
-            pq.write_table(table, scratch, compression="zstd")
+            pq.write_table(table, scratch, _ROW_GROUP, compression="zstd")
+
+    def replace_items(self, items: Sequence[Item]) -> None:
+        """The table `pairs`, without a second copy of all their text."""
+        schema = items_schema(items)
+        with (
+            replacing(self.table_path("pairs")) as scratch,
+            pq.ParquetWriter(scratch, schema, compression="zstd") as file,
+        ):
+            for start in range(0, len(items), _ROWS_HELD):
+                rows = map(Item.row, items[start : start + _ROWS_HELD])
+                file.write_table(rows_table(rows, schema))
 
     @contextmanager
     def updating(self) -> Iterator[None]:

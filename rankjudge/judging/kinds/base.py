@@ -43,11 +43,14 @@ class Answerer:
         return measured(compared, question, () if question.swapped else both)
 
     async def judgments(self, item: Item, caller: Caller) -> list[Judgment]:
-        return await all_finished(self.answer(one, caller) for one in self.questions(item))
+        return await all_finished([self.answer(one, caller) for one in self.questions(item)])
 
     def questions(self, item: Item) -> list[Question]:
         shown = self.protocol.sides() if item.is_pair else [(0,)]
         return [Question(item, sides, n) for n in range(self.repeats) for sides in shown]
+
+    def first_question(self, item: Item) -> Question:
+        return Question(item, self.protocol.sides()[0] if item.is_pair else (0,))
 
     def check(self, item: Item) -> None:
         """Raise `InputError` for what can be known before any judge is paid."""
@@ -92,7 +95,7 @@ class OneJudge(Answerer):
         return self.wording.compares
 
     def check(self, item: Item) -> None:
-        if self.form == "verdict" and not self.questions(item)[0].is_comparison:
+        if self.form == "verdict" and not self.first_question(item).is_comparison:
             raise InputError(
                 f"{self.judge.label} answers with a verdict, which takes two conversations at "
                 "once. For one, give it `answers: pass_fail` or `answers: score`."

@@ -40,7 +40,7 @@ class Function(PromptedModel):
         return super()._compares() and set(self._names).isdisjoint(_ONE_CONVERSATION)
 
     def is_unproven(self, item: Item) -> bool:
-        return not self.questions(item)[0].is_comparison
+        return not self.first_question(item).is_comparison
 
     async def _reply(self, question: Question, caller: Caller) -> Reply:
         assert self.judge.function

@@ -15,13 +15,13 @@ from rankjudge.models.chat import Reply
 class PromptedModel(OneJudge):
     def check(self, item: Item) -> None:
         super().check(item)
-        self.wording.request(self.questions(item)[0])
+        self.wording.request(self.first_question(item))
 
     def is_unproven(self, item: Item) -> bool:
         return bool(self.judge.prompt and self.judge.kind.live)
 
     def prompt_hash(self, item: Item) -> str | None:
-        return self.wording.prompt_hash(self.questions(item)[0])
+        return self.wording.prompt_hash(self.first_question(item))
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"prompt_hash": self.prompt_hash(PLANTED.item)}
