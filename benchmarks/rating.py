@@ -1,12 +1,15 @@
 """`rankjudge.rate` beside `evalica.bradley_terry`, and its time and memory at a large size.
 
 Both start from the same DataFrame, of informative pairs. Our time includes reading and checking it,
-curation, two fits, intervals and the leaderboard; evalica's is one fit.
+curation, fitting, intervals and the leaderboard; evalica's is one fit, which must converge. On each
+of five seeds, each side's time is the median of the same number of runs. Times are the median over
+the seeds, and the ratio is given with its range.
 """
 
 import sys
 import timeit
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
 import pyarrow.parquet as pq
@@ -22,24 +25,35 @@ print(timeit.timeit(lambda: rankjudge.rate(frame).to_dict(), number=1))
 """
 
 
-def beside_evalica(judges, pairs):
+def seconds(frame, runs):
+    """Ours and evalica's."""
     import evalica
 
-    frame = results(judges, 2 * pairs).to_pandas()
-    # On a pair that every judge got right or wrong, evalica runs to its iteration limit.
-    mixed = frame.groupby("pair_id")["correct"].nunique().loc[lambda kinds: kinds > 1].index
-    frame = frame[frame["pair_id"].isin(mixed[:pairs])].reset_index(drop=True)
     winners = [evalica.Winner.X if right else evalica.Winner.Y for right in frame["correct"]]
-    ours = min(timeit.repeat(lambda: rankjudge.rate(frame).judges, number=1, repeat=30))
-    theirs = min(
-        timeit.repeat(
-            lambda: evalica.bradley_terry(frame["judge"], frame["pair_id"], winners),
-            number=1,
-            repeat=3 if pairs < 1000 else 1,
-        )
+
+    def theirs():
+        fitted = evalica.bradley_terry(frame["judge"], frame["pair_id"], winners)
+        assert fitted.iterations < fitted.limit, "evalica did not converge"
+
+    calls = (lambda: rankjudge.rate(frame).judges), theirs
+    return [median(timeit.repeat(call, number=1, repeat=runs)) for call in calls]
+
+
+def beside_evalica(judges, pairs, missing, runs):
+    times = []
+    for seed in range(5):
+        frame = results(judges, 2 * pairs, missing=missing, seed=seed).to_pandas()
+        # On a pair that every judge got right or wrong, evalica runs to its iteration limit.
+        mixed = frame.groupby("pair_id")["correct"].nunique().loc[lambda kinds: kinds > 1].index
+        frame = frame[frame["pair_id"].isin(mixed[:pairs])].reset_index(drop=True)
+        times.append(seconds(frame, runs))
+    ratios = sorted(theirs / ours for ours, theirs in times)
+    print_row(
+        f"{judges} x {pairs:,}",
+        f"{missing:.0%}",
+        *(f"{1e3 * median(side):,.1f}" for side in zip(*times, strict=True)),
+        f"{median(ratios):.1f} ({ratios[0]:.1f} to {ratios[-1]:.1f})",
     )
-    times = f"{ours * 1e3:.1f}", f"{theirs * 1e3:,.0f}"
-    print_row(f"{judges} x {pairs:,}", *times, f"{theirs / ours:.0f}")
 
 
 def at_scale(missing):
@@ -53,9 +67,10 @@ def at_scale(missing):
 
 def main():
     if peer_python("evalica", "evalica", elsewhere=False):
-        print_header("Judges x pairs", "rankjudge, ms", "evalica, ms", "Times as fast")
-        beside_evalica(21, 650)
-        beside_evalica(21, 3000)
+        print_header("Judges x pairs", "Missing", "rankjudge, ms", "evalica, ms", "Times as fast")
+        beside_evalica(21, 650, 0, runs=21)
+        beside_evalica(21, 650, 0.05, runs=21)
+        beside_evalica(21, 3000, 0, runs=3)
         print()
     print_header("Judges x pairs", "Missing", "Seconds", "Peak MB, with the DataFrame")
     at_scale(0.0)

@@ -152,10 +152,10 @@ class Results:
         return self.layout.sheet(np.where(failed, FAILED, credit)) if failed.any() else None
 
     def _credit(self, column: str) -> Floats:
-        credit = np.asarray(self.table[column], float).copy()
+        credit = np.asarray(self.table[column], float)
+        whole = np.rint(credit)
         # Rounding error in someone's mean, such as 0.9999999, is not an upset.
-        credit[credit < 1e-6], credit[credit > 1 - 1e-6] = 0, 1
-        return credit
+        return np.where(abs(credit - whole) >= 1e-6, credit, whole)
 
     def grid(self, values: pa.ChunkedArray) -> Floats:
         """`sheet` as one array, with NaN in the gaps."""

@@ -11,6 +11,7 @@ from rankjudge.leaderboard.tallies import Tally
 from rankjudge.rating.fit import Fit
 
 _ENOUGH_PAIRS = 100
+_RATING = ("group", "rank", "elo", "cautious_elo", "ci95")
 _HALF_A_MATCH = "so its Elo assumes half an upset"
 REASONS = {
     "unscored": "None of its matches was scored under this criterion.",
@@ -91,7 +92,6 @@ def standings(
     `cautious` is the fit with failed calls counted as wrong, as they are in each tally's `merit`.
     `gates` has the error rates. A judge that gives one answer is never first, and on pairs is last.
     """
-    group_of = {int(judge): n for n, group in enumerate(fit.groups, 1) for judge in group}
     alone = sum(tally["scored"] > 0 for tally in tallies) == 1
     asked = [tally["scored"] + tally["failed"] for tally in tallies]
     enough = min(max(asked) / 2, _ENOUGH_PAIRS)
@@ -102,23 +102,22 @@ def standings(
     useless = np.array([_gives_one_answer(gate.get("flags", ())) for gate in gates])
     if balanced:  # it sits at chance, which may still be above the rest
         merit = np.where(useless, merit.clip(max=merit[~useless].max(initial=0) - 1e-9), merit)
-    else:
+    elif useless.any():
         merit = merit - useless * (np.ptp(np.nan_to_num(merit)) + 1)
+    rated: dict[int, dict[str, Any]] = {}
     ci95, rows = fit.ci95, []
+    for number, members in enumerate(fit.groups, 1):
+        ranks = 1 + (merit[members] > merit[members, None]).sum(axis=1)
+        ranks = np.where(useless[members].all(), None, ranks)  # type: ignore[call-overload]
+        columns = members, ranks, fit.elo[members], cautious.elo[members], ci95[members]
+        for index, *values in zip(*(column.tolist() for column in columns), strict=True):
+            rated[index] = dict(zip(_RATING, (number, *values), strict=True))
     for index, (judge, tally) in enumerate(zip(judges, tallies, strict=True)):
-        rating: dict[str, Any] = dict.fromkeys(("rank", "elo", "ci95", "group"))
+        rating = rated.get(index) or dict.fromkeys(_RATING)
         flags: list[str] = []
         leaderless = bool(useless[index])
-        if group := group_of.get(index):
-            members = fit.groups[group - 1]
-            leaderless = bool(useless[members].all())
-            rating.update(
-                rank=None if leaderless else 1 + int((merit[members] > merit[index]).sum()),
-                elo=float(fit.elo[index]),
-                cautious_elo=float(cautious.elo[index]),
-                ci95=float(ci95[index]),
-                group=group,
-            )
+        if group := rating["group"]:
+            leaderless = rating["rank"] is None
             if index in fit.separated:
                 flags.append(fit.separated[index])
             if len(fit.groups) > 1:
@@ -133,8 +132,9 @@ def standings(
         flags += ["truncated"] * bool(tally.get("truncated"))
         flags += gates[index].get("flags", ())
         reason = " ".join(REASONS[flag] for flag in flags) or None
-        figures = {n: v for n, v in (tally | gates[index]).items() if n not in ("merit", "flags")}
-        row = Standing(judge=judge, flags=tuple(flags), reason=reason, **rating, **figures)
+        figures = tally | gates[index] | rating | {"flags": tuple(flags), "reason": reason}
+        del figures["merit"]
+        row = Standing(judge, **figures)
         place = not row.scored, leaderless, not group, group or 0, -merit[index], row.failed, judge
         rows.append((place, row))
     return tuple(row for _, row in sorted(rows, key=lambda entry: entry[0]))

@@ -27,13 +27,14 @@ _MEANS = {
     "mean_prompt_tokens": "prompt_tokens",
     "mean_completion_tokens": "completion_tokens",
 }
+_NAMES = {column: name for name, column in _MEANS.items()}
 
 
 def tally(
     results: Results, column: str, credit: Sheet, asked: Sheet, kept: Flags, parts: Sequence[Flags]
 ) -> list[list[Tally]]:
     """For each set of pairs in `parts`, each judge's figures over it. `credit` is of `column`."""
-    tallies = [_accuracies(results, credit, asked, pairs, kept) for pairs in parts]
+    tallies = [_accuracies(results, column, credit, asked, pairs, kept) for pairs in parts]
     for name, sheet in _measures(results, column):
         for pairs, judges in zip(parts, tallies, strict=True):
             totals, counts = sheet.only(pairs).totals()
@@ -45,7 +46,7 @@ def tally(
 
 
 def _accuracies(
-    results: Results, credit: Sheet, asked: Sheet, pairs: Flags, kept: Flags
+    results: Results, column: str, credit: Sheet, asked: Sheet, pairs: Flags, kept: Flags
 ) -> list[Tally]:
     """`merit` is the accuracy, balanced on singles, with failed calls counted as wrong."""
     cautious, failures = asked.only(pairs), asked is not credit
@@ -55,7 +56,7 @@ def _accuracies(
         cautious = cautious.map(lambda values: np.where(values == FAILED, 0, values))
     tried = cautious.totals()[1] if failures else scored
     columns = {
-        "accuracy": _mean(earned, scored),
+        **dict.fromkeys(("accuracy", _NAMES[column]), _mean(earned, scored)),
         "scored": scored.astype(int),
         "failed": (tried - scored).astype(int),
         "coverage": scored / pairs.sum(),
@@ -100,7 +101,7 @@ def _measures(results: Results, column: str) -> Iterator[tuple[str, Sheet]]:
         met = np.where(np.asarray(table[column].is_valid()), results.has_status(status), np.nan)
         yield f"{status}_rate", results.layout.sheet(met)
     for name, averaged in _MEANS.items():
-        if results.knows(averaged):
+        if averaged != column and results.knows(averaged):
             yield name, results.sheet(table[averaged])
     if results.knows("score_a") and results.knows("label_verdict"):
         lead = pc.subtract(table["score_a"], table["score_b"])

@@ -70,11 +70,11 @@ def cells_by_count(credit: Sheet) -> Iterator[Cells]:
 
 def _cells(block: Block, totals: Floats, shares: Floats) -> Cells:
     """`totals` and `shares` are shares by pairs."""
-    pair, extra = np.nonzero(shares.T)
-    total, share = totals[extra, pair], shares[extra, pair]
-    seen, cell = ~np.isnan(block.values), np.zeros(shares.shape, np.intp)
+    seen, held = ~np.isnan(block.values), np.flatnonzero(shares)
+    pair, total, share = held % len(seen), totals.take(held), shares.take(held)
+    cell = np.zeros(shares.shape, np.intp)
     if len(block.judges) > 1:  # pairs that name their own judges are seldom alike
-        cell[extra, pair] = each = np.arange(len(pair))
+        cell.put(held, each := np.arange(len(pair)))
         return Cells(block, block.judges[pair], seen[pair], each, total, share, cell, shares)
     levels = np.unique(total)
     sets, keys, of_share = seen[:1], np.arange(len(levels)), levels.searchsorted(total)
@@ -82,7 +82,7 @@ def _cells(block: Block, totals: Floats, shares: Floats) -> Cells:
         judge_set, example = distinct_rows(np.packbits(seen, axis=1))
         sets = seen[example]
         keys, of_share = np.unique(judge_set[pair] * len(levels) + of_share, return_inverse=True)
-    cell[extra, pair] = of_share
+    cell.put(held, of_share)
     cell_set, level = np.divmod(keys, len(levels))
     weight = np.bincount(of_share, share).astype(float)
     return Cells(block, block.judges, sets, cell_set, levels[level], weight, cell, shares)

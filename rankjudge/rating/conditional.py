@@ -24,7 +24,7 @@ _MOST_APART = 1000  # cells times judges; with more, cells gain by sharing their
 def conditional_moments(strength: Floats, cells: Cells) -> tuple[float, Floats, Floats]:
     """The sum of log e_r, each judge's chance of being right in each cell, and their links."""
     strength = strength[cells.judges]
-    gap = np.clip(strength[:, :, None] - strength[:, None], -700, 700)
+    gap = np.minimum(strength[:, :, None] - strength[:, None], 700)
     level = np.abs(gap) < 1e-4
     equals = np.flatnonzero((level.sum(axis=2) > 1).any(axis=0))
     seen, weight = cells.seen, cells.weight[:, None]

@@ -15,6 +15,7 @@ from rankjudge.rating.arrays import (
     Indices,
     merge_ties,
     one_thread,
+    row_sums,
 )
 from rankjudge.rating.connectivity import beats, connected_groups, informative
 from rankjudge.rating.intervals import t95
@@ -118,8 +119,14 @@ def fit(
 
 
 @one_thread()
-def first_fit(credit: Sheet, method: Method) -> tuple[Floats, list[tuple[Indices, Floats]]]:
-    """Judges' log strengths, and each group's informative pairs with their Elo, up to a shift."""
+def first_fit(credit: Sheet, method: Method) -> tuple[Floats | None, list[tuple[Indices, Floats]]]:
+    """Judges' log strengths, and each group's informative pairs with scores in the order of Elo.
+
+    Where every judge met every pair, less credit is a harder pair, and that takes no fit.
+    """
+    if credit.complete:
+        blocks = _telling(credit).blocks
+        return None, [(block.pairs, merge_ties(-row_sums(block.values))) for block in blocks]
     strength, groups = np.zeros(credit.judges), []
     for members, results, wins in _split(credit):
         strength[members] = Likelihood(results, method, wins).maximise()

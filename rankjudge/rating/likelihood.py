@@ -53,7 +53,7 @@ class Likelihood:
             longest = np.abs(step).max()
             # After a Newton step, the error that remains is about the square of the step.
             enough = np.diff(np.sort(strength + step)).min() / 4 if for_order else 0
-            if longest**2 < max(1e-6, enough) or gradient @ step < 1e-14:
+            if longest**2 < max(1e-5, enough) or gradient @ step < 1e-14:
                 return strength + step
             step *= min(1, 3 / longest)
             floor = value - 1e-10 * (1 + abs(value))
@@ -108,9 +108,10 @@ class Likelihood:
 
     def _guess(self) -> Floats:
         """Near the maximum: where two judges differ, the log odds of who is right is their gap."""
-        wins, losses = self._wins + 0.5, self._wins.T + 0.5
-        links = (wins * losses - 0.25) / (wins + losses)
-        pull = (links * np.log(wins / losses)).sum(axis=1)
+        met = self._wins + self._wins.T
+        won = (self._wins + 0.5) / (met + 1)
+        links = (met > 0) * (won * won.T) ** 2  # the odds between close judges are the surest
+        pull = (links * np.log(won / won.T)).sum(axis=1)
         strength = _solve(_pinned(laplacian(links)), pull)
         if self._method == "paper":  # it stretches the gaps by m / (m - 1), with m judges a pair
             pairs = sum(len(block.pairs) for block in self._credit.blocks)

@@ -60,6 +60,17 @@ class Sheet:
         whole = Block(np.arange(pairs), np.arange(judges)[None], values)
         return cls(pairs, judges, [whole] if values.size else [])
 
+    @property
+    def complete(self) -> bool:
+        """Whether it is one block, with a value from every judge in each row."""
+        return self._wide is not None and not np.isnan(self._wide.values).any()
+
+    @property
+    def _wide(self) -> Block | None:
+        """Its only block, if that has a column for every judge."""
+        widths = [block.values.shape[1] for block in self.blocks]
+        return self.blocks[0] if widths == [self.judges] else None
+
     def dense(self) -> Floats:
         """As one array, whatever its size."""
         if self.blocks and self.blocks[0].values.shape == (self.pairs, self.judges):
@@ -85,9 +96,8 @@ class Sheet:
         """These judges' columns, which must be in order, numbered from 0."""
         if len(judges) == self.judges:
             return self
-        if [block.values.shape[1] for block in self.blocks] == [self.judges]:
-            (whole,), numbers = self.blocks, np.arange(len(judges))[None]
-            kept = Block(whole.pairs, numbers, whole.values.take(judges, axis=1))
+        if wide := self._wide:
+            kept = Block(wide.pairs, np.arange(len(judges))[None], wide.values.take(judges, axis=1))
             return Sheet(self.pairs, len(judges), [kept])
         pairs, values = zip(*(self.columns[judge] for judge in judges), strict=True)
         judge = np.repeat(np.arange(len(judges)), [len(its) for its in pairs])
@@ -134,8 +144,7 @@ class Sheet:
 
     def shared(self, first: int, second: int) -> tuple[Indices, Floats, Floats]:
         """The pairs on which both judges have a value, and the values of each."""
-        if [block.values.shape[1] for block in self.blocks] == [self.judges]:
-            (block,) = self.blocks
+        if block := self._wide:
             one, other = block.values[:, first].copy(), block.values[:, second].copy()
             gaps = np.isnan(one + other)
             both = ~gaps if gaps.any() else slice(None)

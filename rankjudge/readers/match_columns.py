@@ -142,7 +142,8 @@ def _column(table: Table, field: pa.Field) -> Any:
         return _side(table, name) if name == "label_verdict" else table.verdicts(name)
     if name.startswith(("reply", "error")):
         written = table.text(name)
-        return pc.if_else(pc.equal(written, ""), None, written)
+        empty = pc.equal(written, "")
+        return pc.if_else(empty, None, written) if pc.any(empty).as_py() else written
     return table.names(name)
 
 

@@ -192,3 +192,10 @@ def test_a_sample_that_misses_a_judge_or_is_small_gets_a_fit_of_its_own():
     stepped, fitted, _ = orders_and_fits(credit, np.array([pair >= 2000, pair % 100 == 0]))
     assert np.isnan(stepped[0]).tolist() == (np.arange(16) == 3).tolist()
     assert (np.argsort(stepped) == np.argsort(fitted)).all()
+
+
+@given(credits(0, 1, 1, 0.5, 1 / 3), METHODS)
+def test_the_cut_of_complete_results_is_the_one_that_a_fit_gives(credit, method):
+    with_a_gap = np.r_[credit, np.full((1, credit.shape[1]), np.nan)]
+    fitted = cut_of(with_a_gap, ids(with_a_gap), 0.3, method)
+    assert (cut_of(credit, ids(credit), 0.3, method) == fitted[:-1]).all()
