@@ -71,6 +71,7 @@ def compare(
         *_too_few(runs, main),
         *filter(None, [_regression(main, margin), *(_regression(m, None) for m in tested[1:])]),
         *_no_gate(decisions[1], by_conversation),
+        *(_shifted(decisions[0], decisions[1], documents) if main is by_conversation else ()),
         *(_unmet(row) for row in checked if not row["met"]),
     ]
     outcome, ids = main.outcome(margin), runs.shared[0].pairs.names
@@ -292,6 +293,23 @@ def _no_gate(new: Decisions | None, seen: _Credit | None) -> list[str]:
                 "from a judge that always does. Add conversations with the other label."
             )
     return reasons
+
+
+def _shifted(base: Decisions | None, new: Decisions | None, documents: Indices) -> list[str]:
+    """A threshold fitted to the new scores hides a drift, which would break the gate in use."""
+    if not (base and new and new.suggested):
+        return []
+    used = base.suggested.value if base.suggested else base.stated
+    if used is None or base.direction != new.direction or used == new.suggested.value:
+        return []
+    held = _on_conversations(base, new.deciding_at(used * new.direction), documents)
+    if not (held and (found := held.difference()) and found.sign < 0):
+        return []
+    return [
+        f"At the base judge's threshold of {used:.4g}, the new judge is significantly worse: "
+        f"{found.points()}. The figures above move its threshold to about "
+        f"{new.suggested.value:.4g}. If you move yours, state it as the judge's `threshold`."
+    ]
 
 
 def _unmet(row: dict[str, Any]) -> str:

@@ -282,3 +282,19 @@ def test_preferences_are_compared_on_the_verdict():
 def test_failed_calls_are_not_answered_with_a_call_for_more_items():
     found = compare(erring("a", 20, 40), with_status("b", "error", slice(20), 20, 40))
     assert (found.outcome, found.passed, found.more_items) == ("unclear", False, None)
+
+
+@pytest.mark.parametrize("turned", [{}, {"higher": "worse"}])
+@pytest.mark.parametrize("drift", [-3, 3])
+def test_scores_that_drift_fail_unless_the_threshold_moves_with_them(drift, turned):
+    sound, sign = labels(40, 60), -1 if turned else 1
+    scores = np.random.default_rng(0).normal(2 * sound, 1)
+
+    def judge(shift, **stated):
+        return singles("j", sound, score=sign * (scores + shift), **turned | stated)
+
+    assert compare(judge(0), judge(0)) and compare(judge(0), judge(0.05))
+    for base in (judge(0), judge(0, threshold=sign * 1.0)):
+        [failure] = compare(base, judge(drift)).failures
+        assert "At the base judge's threshold" in failure
+        assert compare(base, judge(drift, threshold=sign * (1.0 + drift)))
