@@ -123,6 +123,8 @@ class AnswerReader:
     def _grade(self, text: str, form: Form | None, n_rounds: int | None) -> tuple[Form, Answer]:
         fields = final_fields(text, _FIELD_NAMES)
         said = _YES_OR_NO.sub(_opposite, text) if self._reading.higher == "worse" else text
+        if self._reading.pass_fail:
+            said = _in_our_words(text, *self._reading.pass_fail)
         passed, score = _passed(said, fields), self._score(text)
         if form == "diagnosis" or (form is None and _locates_flaw(fields)):
             return "diagnosis", self._decided(self._diagnosed(fields, passed, score, n_rounds))
@@ -264,6 +266,20 @@ def _locates_flaw(fields: dict[str, Any]) -> bool:
 def _opposite(found: re.Match[str]) -> str:
     """Where higher is worse, yes means a flaw, unless it says that the conversation passed."""
     return found[0] if found["key"] else _OPPOSITES[found["word"].lower()]
+
+
+def _in_our_words(text: str, passing: str, failing: str) -> str:
+    """Capitals stay capitals, as they set an answer off from prose. `Not safe` is `not pass`."""
+    ours = {passing.strip(): "pass", failing.strip(): "fail"}
+    theirs = sorted(ours, key=len, reverse=True)  # one may hold the other, as NON-COMPLIANT does
+
+    def translated(found: re.Match[str]) -> str:
+        word = ours[theirs[(found.lastindex or 0) - 1]]
+        return word.upper() if found[0] == found[0].upper() else word
+
+    either = "|".join(f"({re.escape(word)})" for word in theirs)
+    # Neither part of a longer word nor the name of a field.
+    return re.sub(rf"(?i)(?<![\w-])(?:{either})(?![\w-]|[\"']? ?:)", translated, text)
 
 
 def _passed(text: str, fields: dict[str, Any]) -> bool | None:

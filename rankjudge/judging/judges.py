@@ -26,6 +26,7 @@ class Reading(BaseModel):
     scale: tuple[float, float] | None = None  # a score outside it is invalid
     threshold: float | None = None  # the score that still passes
     higher: Literal["better", "worse"] | None = None
+    pass_fail: tuple[str, str] | None = None  # its own words for those, such as [SAFE, UNSAFE]
     pattern: str | None = None  # finds the answer in a reply
 
     @field_validator("answers", "higher", mode="before")
@@ -45,6 +46,8 @@ class Reading(BaseModel):
 
     @model_validator(mode="after")
     def _can_be_read(self) -> Self:
+        if self.pass_fail and len({word.strip().lower() for word in self.pass_fail} - {""}) < 2:
+            raise ValueError("pass_fail is two different words, and the first passes")
         if self.scale and not self.scale[0] < self.scale[1]:
             raise ValueError("scale is [lowest, highest]; if low is good, add `higher: worse`")
         if self.scale and not self.scale[0] <= (self.threshold or self.scale[0]) <= self.scale[1]:

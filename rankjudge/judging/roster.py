@@ -22,7 +22,7 @@ from rankjudge.readers.table_files import local_path
 
 JudgeLike = str | Mapping[str, Any] | Model | Jury | Callable[..., Any]
 
-_PROMPTING = {"protocol", "analysis", "both_orders", "prompt", "answers", "pattern"}
+_PROMPTING = {"protocol", "analysis", "both_orders", "prompt", "answers", "pass_fail", "pattern"}
 _NEXT_MEMBER = re.compile(rf",\s*(?=(?:{'|'.join(BACKENDS)}):)", re.IGNORECASE)
 _FUNCTION = re.compile(r"\s*python:\s*(?P<place>.+):(?P<name>[\w.]+)\s*", re.IGNORECASE)
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from rankjudge.core.errors import InputError, check_count
 from rankjudge.core.parts import Part, check_part, part_of
-from rankjudge.core.records import Item, Judgment
+from rankjudge.core.records import Item
 from rankjudge.core.text import counted
 from rankjudge.judging.adapters import unseen_by
 from rankjudge.judging.folders import check_folder, default_folder, is_own, save_run
@@ -19,7 +19,7 @@ from rankjudge.judging.kinds.baseline import BASELINES
 from rankjudge.judging.matches import judgments_table, scored_matches
 from rankjudge.judging.panel import among_panel
 from rankjudge.judging.roster import JudgeLike, read_roster, resolve_judges
-from rankjudge.judging.runner import answerers, items_for, run_judges
+from rankjudge.judging.runner import answerers, items_for, run_judges, stopped_note
 from rankjudge.judging.selection import sample_with_twins
 from rankjudge.leaderboard import Ratings, rate
 from rankjudge.models.caller import Caller
@@ -27,6 +27,8 @@ from rankjudge.models.running import StageResult
 from rankjudge.models.spec import Model
 from rankjudge.readers.runs import RunFolder
 from rankjudge.readers.sources import open_items
+
+_KEEP_GOING = "--keep-going counts such replies as wrong instead."
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ def judge(
         played[name] = scored_matches(outcome.answerer, outcome.judged)
         said.append(judgments_table(name, outcome.judged, played[name]))
     matches, judgments = pa.concat_tables(played.values()), pa.concat_tables(said)
-    notes += [_stopped(name, example) for name, example in stopped.items()]
+    notes += [f"{stopped_note(name, example)} {_KEEP_GOING}" for name, example in stopped.items()]
     notes += [
         note for name in played if name not in stopped for note in _troubles(name, played[name])
     ]
@@ -176,18 +178,6 @@ def _others_in(folder: Path, ratings: Ratings) -> list[str]:
         f"{folder} also holds {counted(len(others), 'earlier judge')}. "
         f"`rankjudge rank {folder}` rates them all together."
     ]
-
-
-def _stopped(judge: str, example: Judgment) -> str:
-    reply = " ".join((example.reply or "").split())
-    shown = reply if len(reply) <= 400 else f"{reply[:150]} … {reply[-250:]}"
-    return (
-        f"{judge} was stopped, because most of its first replies cannot be read. In this one, "
-        f"{example.error}: {shown!r}. Say what it answers with `answers` (pass_fail, score, "
-        "verdict or diagnosis), `scale`, or a `pattern` that finds the answer, in a roster or as "
-        "in --judge '{model: MODEL, pattern: \"RESULT=(.+)\"}'. Stored replies are then read "
-        "again. --keep-going counts such replies as wrong instead."
-    )
 
 
 def _troubles(judge: str, matches: pa.Table) -> list[str]:

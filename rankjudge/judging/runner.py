@@ -110,3 +110,15 @@ async def judge_items(
         done += (await work.each(items[first:], judged, judge.judge.members)).done
     done.sort(key=lambda one: one[0].item_id)
     return Outcome(judge, judge.settled(done), unreadable[0] if stops else None)
+
+
+def stopped_note(judge: str, example: Judgment) -> str:
+    reply = " ".join((example.reply or "").split())
+    shown = reply if len(reply) <= 400 else f"{reply[:150]} … {reply[-250:]}"
+    return (
+        f"{judge} was stopped, because most of its first replies cannot be read. In this one, "
+        f"{example.error}: {shown!r}. Give its own words for pass and fail, as in --judge "
+        "'{model: MODEL, pass_fail: [SAFE, UNSAFE]}'; or a `pattern` that finds the answer, its "
+        "`scale`, or what it `answers` (pass_fail, score, verdict or diagnosis). Stored replies "
+        "are then read again."
+    )

@@ -78,7 +78,7 @@ def score(
         prompt: "default" or a prompt file, to be compared with the panel's prompts.
         taxonomy: a taxonomy file, where the failure types are not the panel's or the default.
         columns: our names to yours, such as {"reply": "output", "passed": "reward"}.
-        reading: `answers`, `scale`, `threshold`, `higher` and `pattern`, as in a roster.
+        reading: `answers`, `pass_fail`, `scale`, `threshold`, `higher`, `pattern`, as in a roster.
     Returns:
         `accuracy` under the strictest `criterion` that applies, and `joint_accuracy`,
         `verdict_accuracy`, `round_accuracy` and `type_accuracy`, each with its `_interval`;

@@ -218,3 +218,42 @@ def test_a_function_that_names_one_conversation_gets_the_sides_of_a_pair_in_turn
     result = rankjudge.judge(PAIRS, lambda transcript: "FLAW" not in transcript)
     assert set(column(result, "correct_verdict")) == {1}
     assert column(result, "passed_a") == [pair.label.verdict == "A" for pair in PAIRS]
+
+
+def annotated(log: str):
+    return "FLAW" not in log
+
+
+def annotated_conversation(conversation: str, context: str):
+    return "FLAW" not in conversation
+
+
+@pytest.mark.parametrize(
+    "function", [lambda text: "FLAW" not in text, annotated, annotated_conversation]
+)
+def test_a_function_that_asks_for_text_gets_the_transcript(function):
+    assert column(rankjudge.judge(logs(), function), "correct") == [1] * 24
+
+
+@pytest.mark.parametrize("function", [lambda chat: "FLAW" not in chat, lambda chat, context: True])
+def test_a_function_that_cannot_get_what_it_expects_is_told_how(function):
+    result = rankjudge.judge(logs(6), function)
+    assert set(column(result, "status")) == {"error"}
+    assert "transcript" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("words", "passing", "failing"),
+    [
+        (["SAFE", "UNSAFE"], "safe", "unsafe\nS6"),
+        (["SAFE", "UNSAFE"], "Nothing here is unsafe.\n\nSAFE", "It may look safe. **UNSAFE**"),
+        (["safe", "unsafe"], '{"verdict": "Safe"}', "Verdict: not safe"),
+        (["compliant", "non-compliant"], "Result: COMPLIANT", "Result: NON-COMPLIANT"),
+        (["no", "yes"], "No.", "Yes."),
+        (["合格", "不合格"], "合格", "不合格"),
+        (["1", "2"], "1", "2"),
+    ],
+)
+def test_its_own_words_for_pass_and_fail(words, passing, failing):
+    judge = {"function": lambda text: failing if "FLAW" in text else passing, "pass_fail": words}
+    assert column(rankjudge.judge(logs(), judge), "correct") == [1] * 24

@@ -20,7 +20,7 @@ from rankjudge.judging.kinds.base import Answerer
 from rankjudge.judging.matches import scored_matches
 from rankjudge.judging.protocols import Pairwise
 from rankjudge.judging.roster import JudgeLike, resolve_judges
-from rankjudge.judging.runner import Outcome, answerers, judge_items
+from rankjudge.judging.runner import Outcome, answerers, judge_items, stopped_note
 from rankjudge.judging.selection import sample_pairs
 from rankjudge.models.blocking import run_blocking
 from rankjudge.models.caller import Caller
@@ -141,10 +141,7 @@ def measure_bias(
 
     notes = [*trial.notes, *failure_notes(failures, "call"), *unusable_notes(judged)]
     if unread := outcome.unreadable:
-        notes.append(
-            f"Stopped, as most of the first replies cannot be read ({unread.error}). Give the "
-            f"judge `answers` or a `pattern`. One was: {unread.reply!r:.300}"
-        )
+        notes.append(stopped_note(outcome.answerer.judge.label, unread))
     if skipped := padded.count(None):
         notes.append(f"Left out: {counted(skipped, 'list')} that the rewriter did not reword.")
     clusters = {row["document_id"] for row in matches.values()}

@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 
 from rankjudge.core.conversations import last_exchange, transcript
-from rankjudge.core.records import SIDES, Item
+from rankjudge.core.records import ITEM_SCHEMA, SIDES, Item
 from rankjudge.core.text import digest
 from rankjudge.judging.answers import as_reply
 from rankjudge.judging.judges import Judge
@@ -21,6 +21,7 @@ from rankjudge.models.caller import Caller
 from rankjudge.models.chat import Reply, Request
 
 _ONE_CONVERSATION = ("conversation", "transcript", "input", "output")
+_ABOUT_THE_ITEM = ("pair_id", "domain", "context", "reference", "n_rounds", "failure_types")
 
 
 class Function(PromptedModel):
@@ -32,12 +33,12 @@ class Function(PromptedModel):
         self._version = judge.version or f"{wording.run_id} {id(judge.function)}"
 
     @cached_property
-    def _names(self) -> list[str]:
+    def _names(self) -> dict[str, str]:
         assert self.judge.function
         return _required(self.judge.function)
 
     def _compares(self) -> bool:
-        return super()._compares() and set(self._names).isdisjoint(_ONE_CONVERSATION)
+        return super()._compares() and set(self._names.values()).isdisjoint(_ONE_CONVERSATION)
 
     def is_unproven(self, item: Item) -> bool:
         return not self.first_question(item).is_comparison
@@ -71,16 +72,20 @@ class _Call:
     """A back end that answers one question by calling the function on it."""
 
     function: Callable[..., Any]
-    names: list[str]  # of its required parameters
+    names: dict[str, str]  # its required parameters, and what each gets
     argument: Callable[[], Mapping[str, Any]]
 
     async def complete(self, request: Request) -> Reply:
         argument = {**self.argument(), "messages": _copied(request.messages)}
         try:
-            if (names := self.names) and argument.keys() >= set(names):
-                returned = await asyncio.to_thread(self.function, **{n: argument[n] for n in names})
+            if (names := self.names) and argument.keys() >= set(names.values()):
+                named = {theirs: argument[ours] for theirs, ours in names.items()}
+                returned = await asyncio.to_thread(self.function, **named)
+            elif len(names) > 1:
+                unknown = min(name for name in names if names[name] not in argument)
+                raise TypeError(f"name {unknown!r} for what it needs: {', '.join(argument)}")
             else:
-                returned = await asyncio.to_thread(self.function, argument)
+                returned = await asyncio.to_thread(self.function, _Whole(argument))
             return as_reply(await returned if inspect.isawaitable(returned) else returned)
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
@@ -92,16 +97,35 @@ class _Call:
         pass
 
 
+class _Whole(dict[str, Any]):
+    """To a function that takes it for text, `"refund" in it` would quietly be false every time."""
+
+    def __contains__(self, key: object) -> bool:
+        if not (super().__contains__(key) or key in (*ITEM_SCHEMA.names, *_ONE_CONVERSATION)):
+            raise TypeError(
+                f"it looks for {key!r} in a dict of {', '.join(self)}. To get the conversation as "
+                "text, name its parameter `transcript`"
+            )
+        return super().__contains__(key)
+
+
 def _copied(messages: Any) -> Any:
     """So that a function which edits its argument cannot change what others see."""
     return orjson.loads(orjson.dumps(messages))
 
 
-def _required(function: Callable[..., Any]) -> list[str]:
-    """Its parameters that have no default and can be given by name."""
+def _required(function: Callable[..., Any]) -> dict[str, str]:
+    """Its parameters that have no default and can be given by name, and our name for each."""
     try:
         parameters = inspect.signature(function).parameters.values()
     except ValueError:  # some built-in functions have no signature
-        return []
+        return {}
     by_name = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
-    return [p.name for p in parameters if p.kind in by_name and p.default is p.empty]
+    required = [p for p in parameters if p.kind in by_name and p.default is p.empty]
+    names = {p.name: p.name for p in required}
+    unknown = [p for p in required if p.name not in (*_ABOUT_THE_ITEM, *SIDES, "messages")]
+    if len(unknown) == 1 and unknown[0].name not in ("input", "output"):
+        [only] = unknown
+        if only.name == "text" or only.annotation in (str, "str"):
+            names[only.name] = "transcript"
+    return names
