@@ -70,7 +70,8 @@ def judge(
     keeps those of a smaller one. Baselines alone leave no new folder, and a second source called
     NAME goes to `runs/NAME-2`.
 
-    A run follows its sources. An item that is deleted or edited loses its matches, as does a judge
+    A run follows its sources. When only a label changes, every judge is credited against the new
+    one. An item that is deleted, or whose text is edited, loses its matches, as does a judge
     whose settings, weights or `version` change; to compare two settings, give each a `name`.
     `--limit` and `--part` remove nothing, and replies stay in the store. A file that has moved
     counts as an earlier source if it holds more than half of that source's items.

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,10 @@ import pyarrow.compute as pc
 
 from rankjudge.core.columns import is_among, is_true, with_column
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import MATCH_ORDER, Item, items_table
+from rankjudge.core.records import MATCH_ORDER, WHOLE_LABEL, Item, items_table
 from rankjudge.core.text import counted, digest
 from rankjudge.judging.judges import Judge
+from rankjudge.judging.matches import item_columns, rescored
 from rankjudge.readers.items import read_items
 from rankjudge.readers.runs import RunFolder
 from rankjudge.readers.sources import Items, Source, open_source
@@ -62,7 +64,10 @@ def save_run(
     matches: pa.Table,
     judgments: pa.Table,
 ) -> list[str]:
-    """Earlier matches stay, unless their item is gone or changed, or their judge's settings are."""
+    """Earlier matches stay, unless their item is gone or edited, or their judge's settings changed.
+
+    Where only a label changed, they are credited against the new one.
+    """
     with run.updating():
         record, items = run.record(), {item.item_id: item for item in given.items}
         takes_items = "build" not in record and not is_own(run, given)
@@ -70,7 +75,6 @@ def save_run(
         origins = _origins(run, stored) if takes_items else {}
         withdrawn = _earlier_state(run, given, stored, origins) - items.keys()
         current = {name: item for name, item in stored.items() if name not in withdrawn} | items
-        unchanged = {name: item for name, item in current.items() if stored.get(name) == item}
         known = record.get("judges", {})
         reset = {name for name, settings in judges.items() if known.get(name, settings) != settings}
 
@@ -83,12 +87,14 @@ def save_run(
         held = run.table("matches", ["judge", "pair_id"]) or matches[:0]
         replaced, kept, dropped = _among(held, matches), held[:0], held[:0]
         if not replaced.all() and (earlier := run.table("matches")):  # else no reply need be read
-            stale = _stale(earlier, unchanged) | is_among(earlier["judge"], reset)
-            kept = _with_documents(earlier.filter(~replaced & ~stale), unchanged)
-            dropped = earlier.filter(stale & ~replaced & ~is_among(earlier["pair_id"], withdrawn))
+            answered = run.table("judgments") or judgments[:0]
+            alike = {n: item for n, item in current.items() if _asked_alike(stored.get(n), item)}
+            valid = ~replaced & ~_stale(earlier, alike) & ~is_among(earlier["judge"], reset)
+            kept = _relabelled(earlier.filter(valid), answered, alike)
+            dropped = held.filter(~replaced & ~_among(held, kept))
+            dropped = dropped.filter(~is_among(dropped["pair_id"], withdrawn))
             matches = pa.concat_tables([kept, matches])
-            if (answered := run.table("judgments")) is not None:
-                judgments = pa.concat_tables([answered.filter(_among(answered, kept)), judgments])
+            judgments = pa.concat_tables([answered.filter(_among(answered, kept)), judgments])
         redone = set(held["judge"].filter(replaced).unique().to_pylist())
         notes += _notes(judges, reset & redone, kept, len(dropped))
 
@@ -236,18 +242,50 @@ def _among(rows: pa.Table, others: pa.Table) -> Any:
     return is_true(pc.is_in(keys[0], keys[1].combine_chunks()))
 
 
-def _stale(matches: pa.Table, unchanged: Mapping[str, Item]) -> Any:
+def _asked_alike(before: Item | None, now: Item) -> bool:
+    """The generator decides who sits on a jury."""
+    asked = attrgetter("conversations", "context", "reference", "taxonomy", "generator")
+    return before is not None and asked(before) == asked(now)
+
+
+def _stale(matches: pa.Table, items: Mapping[str, Item]) -> Any:
     """The hash tells of an edit that was made in the run's own table."""
-    at = pc.index_in(matches["pair_id"], pa.array(unchanged, pa.string()))
-    hashes = pa.array([item.content_hash for item in unchanged.values()], pa.string()).take(at)
-    return is_true(at.is_null()) | is_true(pc.not_equal(hashes, matches["item_hash"]))
+    now = _of_items(matches, items)
+    edited = is_true(now["pair_id"].is_null())
+    edited = edited | is_true(pc.not_equal(now["item_hash"], matches["item_hash"]))
+    # A pair's prompt asks where the flaw is only if its label says.
+    before, after = (
+        is_true(pc.or_(table["label_round"].is_valid(), table["label_type"].is_valid()))
+        for table in (matches, now)
+    )
+    pairs = [name for name, item in items.items() if item.is_pair]
+    return edited | ((before != after) & is_among(matches["pair_id"], pairs))
 
 
-def _with_documents(matches: pa.Table, items: Mapping[str, Item]) -> pa.Table:
-    """Matches of format 1 do not name their document."""
-    at = pc.index_in(matches["pair_id"], pa.array(items, pa.string()))
-    documents = pa.array([item.cluster for item in items.values()], pa.string()).take(at)
-    return with_column(matches, "document_id", documents)
+def _relabelled(matches: pa.Table, judgments: pa.Table, items: Mapping[str, Item]) -> pa.Table:
+    """With what their items say now. One of format 1 has no judgments, and leaves if relabelled."""
+    now, differs = _of_items(matches, items), np.zeros(len(matches), bool)
+    for name in now.column_names:
+        if name in WHOLE_LABEL.values():
+            before, after = (table[name].cast("string").fill_null("") for table in (matches, now))
+            differs |= is_true(pc.not_equal(before, after))
+        elif name != "item_hash":
+            matches = with_column(matches, name, now[name])
+    if not differs.any():
+        return matches
+    judges = matches["judge"].filter(differs).unique().to_pylist()
+    again = _among(matches, judgments) & is_among(matches["judge"], judges)
+    parts = [matches.filter(~again & ~differs)]
+    for judge in judges:
+        if own := matches.filter(again & is_among(matches["judge"], [judge])):
+            parts.append(rescored(own, judgments.filter(_among(judgments, own)), items))
+    return pa.concat_tables(parts)
+
+
+def _of_items(matches: pa.Table, items: Mapping[str, Item]) -> pa.Table:
+    """For each match, the columns that its item would give it now."""
+    table = pa.table(item_columns(list(items.values())))
+    return table.take(pc.index_in(matches["pair_id"], table["pair_id"]))
 
 
 def _notes(

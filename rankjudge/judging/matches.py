@@ -1,23 +1,28 @@
 """Judgments as tables: one row for each, and the matches that they add up to."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rankjudge.core.columns import nullable, with_column
 from rankjudge.core.records import (
     CREDITS,
     JUDGMENT_SCHEMA,
     MATCH_SCHEMA,
+    MEASURES,
     PASS_FAIL,
+    UNDIAGNOSED,
     VERDICT_ONLY,
     WHOLE_LABEL,
     WRONG,
     Answer,
+    Form,
     Item,
     Judgment,
     matches_table,
@@ -25,7 +30,7 @@ from rankjudge.core.records import (
 from rankjudge.core.scoring import award_credit
 from rankjudge.judging.judges import Judge
 from rankjudge.judging.kinds.base import Answerer, Judged
-from rankjudge.judging.protocols import Protocol, answer_columns
+from rankjudge.judging.protocols import PROTOCOLS, Protocol, answer_columns
 from rankjudge.models.report import total
 
 Row = dict[str, Any]
@@ -44,7 +49,7 @@ _OF_JUDGE = ("judge", "model", "threshold", "higher", "protocol", "prompt_hash")
 
 
 def item_columns(items: Sequence[Item]) -> Columns:
-    return _attributes(items, _OF_ITEM)
+    return _typed({name: list(map(attrgetter(field), items)) for name, field in _OF_ITEM.items()})
 
 
 def scored_matches(judge: Answerer, judged: Judged) -> pa.Table:
@@ -80,8 +85,33 @@ def judgments_table(judge: str, judged: Judged, matches: pa.Table) -> pa.Table:
     return pa.table(columns, JUDGMENT_SCHEMA)
 
 
-def _attributes(records: Sequence[object], fields: Mapping[str, str]) -> Columns:
-    return _typed({name: list(map(attrgetter(field), records)) for name, field in fields.items()})
+def rescored(matches: pa.Table, judgments: pa.Table, items: Mapping[str, Item]) -> pa.Table:
+    """One judge's matches against their items' present labels, from the judgments behind them."""
+    given: dict[str, list[Judgment]] = defaultdict(list)
+    protocols = set(matches["protocol"].to_pylist())
+    form: Form | None = "diagnosis" if protocols.isdisjoint(UNDIAGNOSED) else None
+    for row in judgments.to_pylist():
+        given[row["pair_id"]].append(_judgment(row, form))
+    judged = [(items[name], given[name]) for name in matches["pair_id"].to_pylist()]
+    shown = {one.sides for item, judgments in judged if item.is_pair for one in judgments}
+    # A verdict-only match does not name its protocol, and a single's names no pair's.
+    names = [*sorted(protocols & PROTOCOLS.keys()), *PROTOCOLS]
+    higher_is_worse = "worse" in matches["higher"].to_pylist()
+    known = (resolve_name(PROTOCOLS[n])(len(shown) > 1, higher_is_worse) for n in names)
+    if not (protocol := next((one for one in known if shown in (set(), set(one.sides()))), None)):
+        return matches[:0]
+    repeats = pc.max(judgments["repeat"]).as_py()
+    return _scored({name: matches[name] for name in _OF_JUDGE}, protocol, repeats, judged)
+
+
+def _judgment(row: Row, form: Form | None) -> Judgment:
+    """A row of `judgments_table` as the judgment that it was."""
+    sides, verdict = tuple(map("AB".index, row["shown"])), row["verdict"]
+    verdict = "AB"[row["shown"].index(verdict)] if verdict in ("A", "B") else verdict
+    passed = None if row["passed"] is None else bool(row["passed"])
+    answer = Answer(verdict, row["flawed_round"], row["failure_type"], passed, row["score"])
+    read = row["status"], answer, row["reply"], row["error"], form
+    return Judgment(*read, sides, row["repeat"] - 1, *(row[name] for name in MEASURES))
 
 
 def _typed(columns: Mapping[str, list[Any]]) -> Columns:

@@ -196,7 +196,7 @@ def test_a_folder_gathers_judges_and_drops_only_what_is_stale(server):
     rankjudge.judge("run", mine | {"temperature": 1}, limit=5)
     assert stored_judges("run") == {"mine": 5, "baseline:first": 42}
     rankjudge.judge(
-        [replace(PAIRS[0], label=replace(PAIRS[0].label, flawed_round=2))],
+        [replace(PAIRS[0], context="Edited.")],
         "baseline:longer",
         out="run",
     )
