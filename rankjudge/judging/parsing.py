@@ -198,11 +198,14 @@ _OPTIONS = _pattern(
     rf"""\b{_OPTION} [*`"'\]]{{0,3}}+ (?:,?\ or\ |\ ?[/|]\ ?) [*`"'\[]{{0,3}}+ {_OPTION}\b"""
 )
 _OPENING = re.compile(r"[^\w.+-]*+(?:-\ )?[\s*_`]*+")  # emphasis, brackets, bullets, emoji
+_WIDE_POINT = re.compile(r"(?<=\d)\uff0e(?=\d)")  # as CJK keyboards type it
 _PASS_LABELS = ("pass", "passed", "passes", "success", "correct", "iscorrect")
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0}  # Inspect's correct, partial and incorrect
 
 
 def _bare(value: str) -> str:
+    if not value.isascii():
+        value = _WIDE_POINT.sub(".", value)
     opening = _OPENING.match(value)
     return value[opening.end() if opening else 0 :].rstrip()
 
@@ -333,7 +336,7 @@ def final_choice(reply: str) -> Choice:
 
 def final_rating(reply: str) -> float:
     """The final `[[rating]]` or `[RESULT] rating`, which must be from 1 to 10."""
-    found = _SCORE.match(_final_marker(reply, _NUMBER, "[[rating]]"))
+    found = _SCORE.match(_WIDE_POINT.sub(".", _final_marker(reply, _NUMBER, "[[rating]]")))
     if not found or not 1 <= float(found["score"]) <= 10 or found["top"] not in (None, "10"):
         raise UnusableReply("the rating is not on the scale from 1 to 10")
     return float(found["score"])

@@ -75,7 +75,7 @@ def check_size(path: Path) -> None:
     with suppress(pa.ArrowException, OSError), pq.ParquetFile(path) as file:
         UPLOAD.check(stored := parquet_bytes(file), path.name)
         size = 0
-        for batch in file.iter_batches(min(UPLOAD.most // max(stored, 1), 1 << 16)):
+        for batch in file.iter_batches(min(UPLOAD.most // (8 * stored + 1) + 1, 1 << 16)):
             UPLOAD.check(size := size + batch.nbytes, path.name)
 
 

@@ -28,7 +28,9 @@ class Limit:
                 with zipfile.ZipFile(path) as packed:
                     size = sum(entry.file_size for entry in packed.infolist())
             elif suffix == ".gz" and size <= self.most < size * 1032:  # gzip's best ratio
-                # The size in its trailer is modulo 4 GB, and noise if the file was cut short.
+                with path.open("rb") as file:  # the last bytes hold the size, but modulo 4 GB
+                    file.seek(size - 4)
+                    self.check(int.from_bytes(file.read(), "little"), f"{name} is cut short, or")
                 with gzip.open(path) as unpacked:
                     size = unpacked.seek(self.most + 1)
         self.check(size, name)

@@ -1,5 +1,7 @@
 """Replies as teams' own prompts get them."""
 
+import json
+
 import pytest
 
 from rankjudge.core.thinking import without_thinking
@@ -7,6 +9,7 @@ from rankjudge.judging.parsing import (
     UnusableReply,
     after_thinking,
     final_passed,
+    final_rating,
     final_score,
     final_verdict,
 )
@@ -241,3 +244,9 @@ def test_thinking_is_left_out(strip, thinking):
 )
 def test_an_ordinary_answer_is_left_as_it_is(answer):
     assert without_thinking(answer) == answer
+
+
+def test_a_full_width_point_is_a_decimal_point():
+    wide = "\uff18\uff0e\uff15"
+    assert final_score(f"Score: {wide}") == final_score(json.dumps({"score": wide})) == 8.5
+    assert final_rating(f"[[{wide}]]") == 8.5

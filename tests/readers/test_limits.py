@@ -62,6 +62,14 @@ def test_a_packed_file_counts_as_what_it_unpacks_to(read, name, limit, monkeypat
         read(name)
 
 
+def test_a_gzipped_file_that_states_its_size_is_refused_at_once(monkeypatch):
+    packed = gzip.compress(json_lines(ROWS))
+    write("t.jsonl.gz", packed[:10] + bytes(100) + packed[-8:])  # unpacking this would fail
+    monkeypatch.setattr(limits.TEXT, "most", 20_000)
+    with pytest.raises(InputError, match="is over the limit"):
+        read_items("t.jsonl.gz")
+
+
 def test_parquet_may_be_as_large_as_memory(monkeypatch):
     pd.DataFrame(ROWS).to_parquet("t.parquet")
     monkeypatch.setattr(limits.TEXT, "most", 100)
