@@ -33,7 +33,9 @@ def balanced_accuracy(wrong: Floats, flawed: Flags, clusters: Indices) -> Estima
     codes = cluster_codes(clusters, len(wrong))
     one = np.bincount(codes, flawed * (wrong - misses.value))
     other = np.bincount(codes, ~flawed * (wrong - alarms.value))
-    correlation = one @ other / (math.sqrt((one @ one) * (other @ other)) or 1)
+    # As if one more result of each label had gone its own way: errors that cancel on every twin so
+    # far need not cancel on the next.
+    correlation = one @ other / math.sqrt((one @ one + 1) * (other @ other + 1))
 
     def reach(first: float, second: float) -> float:
         return math.sqrt(max(first**2 + second**2 + 2 * correlation * first * second, 0)) / 2
