@@ -11,6 +11,7 @@ from rankjudge.core.columns import is_true, with_column
 from rankjudge.core.errors import InputError
 from rankjudge.core.parts import Part
 from rankjudge.core.records import CREDIT_COLUMNS, DEFAULT_DOMAIN, Criterion
+from rankjudge.core.related import linked
 from rankjudge.leaderboard.decisions import Decisions, decisions_of, with_threshold_credit
 from rankjudge.leaderboard.subsets import in_part, only_rows, unlabelled_rows
 from rankjudge.rating.arrays import Flags, Floats, Indices
@@ -193,12 +194,7 @@ class Results:
     def documents(self) -> Indices:
         """A number for each pair's document. Twins share one, whatever their ids say."""
         document = self._groups("document_id")
-        while self.knows("twin_id"):
-            lowest = _lowest_in(document, _lowest_in(self.twins, document))
-            if (lowest == document).all():
-                break
-            document = lowest
-        return np.unique(document, return_inverse=True)[1] if self.knows("twin_id") else document
+        return linked(document, self.twins) if self.knows("twin_id") else document
 
     @cached_property
     def clusters(self) -> Indices | None:
@@ -234,9 +230,3 @@ class Results:
 def check_criterion(name: str) -> None:
     if name not in CREDIT_COLUMNS:
         raise InputError(f"criterion must be one of {', '.join(CREDIT_COLUMNS)}, not {name!r}.")
-
-
-def _lowest_in(group: Indices, values: Indices) -> Indices:
-    lowest = np.full(len(group), len(group))
-    np.minimum.at(lowest, group, values)
-    return lowest[group]

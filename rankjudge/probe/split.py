@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
 from rankjudge.core.records import Item
+from rankjudge.core.related import related
 from rankjudge.core.text import digest
 from rankjudge.judging.selection import sample_pairs
 from rankjudge.probe.recipe import Recipe
@@ -25,7 +25,9 @@ class Split:
 
 
 def split_pairs(pairs: Sequence[Item], labels: Mapping[str, str], recipe: Recipe) -> Split:
-    documents = _documents(pairs)
+    # One text under two ids would leak into the evaluation all the same.
+    groups = related(pairs, (" ".join(pair.context.split()) for pair in pairs)).tolist()
+    documents = {pair.item_id: group for pair, group in zip(pairs, groups, strict=True)}
     clean = [pair for pair in pairs if labels.get(pair.item_id) == "clean"]
     seeded = f"a hold-out of whole documents, stratified by failure type (seed {recipe.seed})"
     if len(clean) >= FEWEST_TO_EVALUATE:
@@ -49,18 +51,6 @@ def split_pairs(pairs: Sequence[Item], labels: Mapping[str, str], recipe: Recipe
         evaluation = sample_pairs(evaluation, recipe.max_evaluation, recipe.seed)
     rest = [pair for pair in pairs if documents[pair.item_id] not in held]
     return Split(evaluation, rest, documents, method, description)
-
-
-def _documents(pairs: Sequence[Item]) -> dict[str, int]:
-    """A number for each group of pairs that share a document's id or text, a twin or a base."""
-    groups = DisjointSet(range(len(pairs)))
-    first: dict[tuple[int, str], int] = {}
-    for index, pair in enumerate(pairs):
-        text = " ".join(pair.context.split())
-        for kind, key in enumerate((pair.document_id, text, pair.twin_id, pair.base_id)):
-            if key:
-                groups.merge(first.setdefault((kind, key), index), index)
-    return {pair.item_id: int(groups[index]) for index, pair in enumerate(pairs)}
 
 
 def _hold_out(eligible: Sequence[Item], documents: dict[str, int], recipe: Recipe) -> set[int]:

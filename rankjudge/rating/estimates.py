@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rankjudge.core.related import numbered
 from rankjudge.core.text import percent_interval
 from rankjudge.rating.arrays import Floats, Indices
 from rankjudge.rating.intervals import LEVEL, sign_test, t95, t_reach, t_test, wilson
@@ -144,9 +145,7 @@ def cluster_codes(clusters: Any, count: int) -> Indices:
         return np.arange(count)
     keys = np.asarray(clusters)
     if keys.dtype == object:
-        numbers: dict[Any, int] = {}
-        own = ((n,) if key is None else key for n, key in enumerate(keys.tolist()))
-        keys = np.array([numbers.setdefault(key, len(numbers)) for key in own])
+        keys = numbered(keys.tolist())
     if keys.dtype.kind in "iu" and keys.min() >= 0 and keys.max() < 8 * count:
         codes = (np.cumsum(np.bincount(keys) > 0) - 1)[keys]  # far quicker than sorting
     else:

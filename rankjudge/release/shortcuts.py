@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.sparse import coo_array, diags_array
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse import diags_array
 
 from rankjudge.core.conversations import Conversation
 from rankjudge.core.records import Item
+from rankjudge.core.related import related
 from rankjudge.core.text import digest
 from rankjudge.rating.arrays import Floats, Indices
 from rankjudge.rating.estimates import paired, share
@@ -154,7 +154,7 @@ def type_titles(items: Sequence[Item]) -> list[str]:
 def _contrasts(items: Sequence[Item]) -> Iterator[_Contrast]:
     items = sorted(items, key=lambda item: digest(item.item_id))
     singles = defaultdict(list)
-    for item, group in zip(items, _groups(items).tolist(), strict=True):
+    for item, group in zip(items, related(items).tolist(), strict=True):
         if item.is_pair and item.label.verdict in ("A", "B"):
             yield _Contrast(item, item.item_id, (_turns(item.better), _turns(item.worse)), group)
         elif not item.is_pair:
@@ -164,20 +164,6 @@ def _contrasts(items: Sequence[Item]) -> Iterator[_Contrast]:
         for (failed, group), (passed, _) in zip(singles[fold, False], partners, strict=False):
             sides = _turns(passed.conversations[0]), _turns(failed.conversations[0])
             yield _Contrast(failed, passed.item_id, sides, group)
-
-
-def _groups(items: Sequence[Item]) -> Indices:
-    """One number for all items that a document, a twin or a base links, however indirectly."""
-    nodes: dict[str, int] = {}
-    links = [
-        (row, nodes.setdefault(key, len(items) + len(nodes)))
-        for row, item in enumerate(items)
-        for key in (item.cluster, item.twin_id, item.base_id, item.item_id)
-        if key
-    ]
-    size = len(items) + len(nodes)
-    graph = coo_array((np.ones(len(links)), np.array(links, int).reshape(-1, 2).T), (size, size))
-    return np.asarray(connected_components(graph, directed=False)[1][: len(items)])
 
 
 def _turns(conversation: Conversation) -> list[str]:
