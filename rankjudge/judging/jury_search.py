@@ -71,7 +71,7 @@ def best_jury(
     """
     if max_size < 1 or not (max_cost_per_pair or 0) >= 0:
         raise InputError("--max-size must be at least 1, and --max-cost-per-pair 0 or more.")
-    results = Results.of(read_matches(matches, columns))
+    results = Results.of(read_matches(matches, columns, replies=False))
     results.check_labelled("Choosing a jury")
     if not results.knows("verdict") and not results.knows("passed"):
         raise InputError(

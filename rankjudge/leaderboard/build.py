@@ -48,7 +48,7 @@ def rate(
         raise InputError(f"method must be one of {', '.join(get_args(Method))}, not {method!r}.")
     results = matches
     if not isinstance(results, Results):
-        results = Results.of(read_matches(matches, columns), part)
+        results = Results.of(read_matches(matches, columns, replies=False), part)
     source = results.matches
     if trim is None:
         trim = source.rating.get("trim", 0 if source.already_cut else DEFAULT_TRIM)

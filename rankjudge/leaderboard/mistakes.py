@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import orjson
+import pyarrow.compute as pc
 
 from rankjudge.core.conversations import round_numbers, transcript
 from rankjudge.leaderboard.decisions import SIDES, Decisions
@@ -13,15 +14,18 @@ from rankjudge.readers.matchset import MatchSet
 KINDS = {"miss": "Missed", "false_alarm": "Falsely flagged"}
 
 
-def mistakes(decisions: Decisions, source: MatchSet) -> list[dict[str, Any]]:
+def mistakes(judge: str, decisions: Decisions, source: MatchSet) -> list[dict[str, Any]]:
     """Misses and then false alarms, the surest first. `messages` is None for an unknown item."""
     wrong = decisions.only(decisions.wrong > 0)
     sureness = np.nan_to_num(np.where(wrong.flawed, wrong.score, -wrong.score))
     wrong = wrong.only(np.lexsort((-sureness, -wrong.wrong, wrong.unreadable, ~wrong.flawed)))
     items, places = source.items(), source.places()
-    matches = source.table.select(["pair_id", "label_type", "label_round", "reply", "reply_b"])
+    table = (source.whole() if source.whole else source).table
+    table = table.select(["judge", "pair_id", "label_type", "label_round", "reply", "reply_b"])
+    own = table.filter(pc.field("judge") == judge)
+    at = pc.index_in(source.table["pair_id"].take(wrong.row), own["pair_id"])
     rows = []
-    for index, match in enumerate(matches.take(wrong.row).to_pylist()):
+    for index, match in enumerate(own.take(at).to_pylist()):
         side, flawed, score = SIDES[wrong.side[index]], wrong.label[index], wrong.score[index]
         item = items.get(match["pair_id"])
         rows.append(

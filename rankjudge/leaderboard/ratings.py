@@ -140,9 +140,9 @@ class Ratings:
 
     def mistakes(self, judge: str) -> list[dict[str, Any]]:
         """The conversations that it missed or falsely flagged, each with its reply."""
-        if (own := self.decisions.get(self[judge].judge)) is None:
+        if (own := self.decisions.get(name := self[judge].judge)) is None:
             return []
-        return mistakes(own, self.results.matches)
+        return mistakes(name, own, self.results.matches)
 
     @cached_property
     def unlabelled(self) -> dict[str, Any] | None:

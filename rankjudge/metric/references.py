@@ -1,6 +1,7 @@
 """References, in the forms that callers have them, as labels under a match's column names."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
@@ -107,7 +108,7 @@ def open_panel(panel: Any) -> Source | None:
             "A panel is 'starter', a matches file, a run or release folder or a Hub id, "
             f"not a {type(panel).__name__}."
         )
-    source = open_source(panel)
+    source = panel if isinstance(panel, Source) else replace(open_source(panel), with_replies=False)
     if source.matches is None:
         raise InputError(f"{source.given} has no matches, so it cannot be a panel.")
     return source

@@ -28,6 +28,7 @@ from rankjudge.readers.tables import Table
 
 SIDES = {"a": "A", "b": "B"}
 ID_HEADERS = ("pair_id", "item_id", "id")
+REPLY_COLUMNS = ("reply", "reply_b", "reply_swapped")
 _DOCUMENT_HEADERS = ("doc_id", "task_id", "thread_id", "document")
 MATCH_HEADERS = (*MATCH_SCHEMA.names, "label")
 

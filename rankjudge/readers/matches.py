@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import is_dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from rankjudge.core.errors import InputError
@@ -15,20 +15,29 @@ from rankjudge.readers.sources import Source, is_source, open_source
 from rankjudge.readers.tables import read_table
 
 
-def read_matches(matches: Any, columns: Mapping[str, str] | None = None) -> MatchSet:
+def read_matches(
+    matches: Any, columns: Mapping[str, str] | None = None, *, replies: bool = True
+) -> MatchSet:
     """A DataFrame, Dataset, Arrow table, list of dicts or SOURCE, or a list of tables and SOURCEs.
 
-    The rating settings are those of the releases among the sources, if they agree.
+    The rating settings are those of the releases among the sources, if they agree. Without
+    `replies`, a lone folder's are left for `whole`; among several, they tell judges apart.
     """
     if isinstance(matches, MatchSet):
         return matches
     several = isinstance(matches, list | tuple) and matches and not isinstance(matches[0], Mapping)
     parts = matches if several else [matches]
-    tables, ratings, sources = [], [], []
+    tables, ratings, sources, whole = [], [], [], None
     for number, part in enumerate(parts, 1):
         if is_source(part):
             source = open_source(part, columns)
-            if not (found := source.tables("matches")):
+            read = source
+            if not replies and len(parts) == 1 and source.folder:
+                read, whole = (
+                    replace(source, with_replies=False),
+                    cache(partial(read_matches, source)),
+                )
+            if not (found := read.tables("matches")):
                 raise InputError(
                     f"{source.given} has no matches; `rankjudge judge` makes them. If it does "
                     "hold a judge's results, name the judge's column with --column judge=THEIRS."
@@ -73,6 +82,7 @@ def read_matches(matches: Any, columns: Mapping[str, str] | None = None) -> Matc
         labels=lambda: merge_labels(s.labels for s in sources),
         items=items,
         places=places,
+        whole=whole,
         unranked=frozenset(name for one in opened for name in one.unranked),
     )
 
@@ -80,7 +90,8 @@ def read_matches(matches: Any, columns: Mapping[str, str] | None = None) -> Matc
 def read_with_sources(
     matches: Any, columns: Mapping[str, str] | None = None
 ) -> tuple[MatchSet, list[Source]]:
-    """As `read_matches`, and the SOURCEs among them, each opened once."""
+    """As `read_matches` without replies, and the SOURCEs among them, each opened once."""
     parts = matches if isinstance(matches, list | tuple) and matches else [matches]
     sources = [open_source(part, columns) for part in parts if is_source(part)]
-    return read_matches(sources if len(sources) == len(parts) else matches, columns), sources
+    given = sources if len(sources) == len(parts) else matches
+    return read_matches(given, columns, replies=False), sources

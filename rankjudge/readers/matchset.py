@@ -39,6 +39,7 @@ class MatchSet:
     labels: Callable[[], dict[str, str]] = dict  # reads its sources' audit labels
     items: Callable[[], dict[str, Item]] = dict  # reads its sources' items, by id
     places: Callable[[], dict[str, str]] = dict  # where the user finds items that had no id
+    whole: Callable[[], "MatchSet"] | None = None  # reads it again, if it was without its replies
     unranked: frozenset[str] = frozenset()  # a release's judges that do not answer its criterion
 
     def with_documents(self, documents: Callable[[], dict[str, str | None]]) -> "MatchSet":

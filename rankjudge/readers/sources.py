@@ -26,7 +26,7 @@ from rankjudge.readers.files import read_text
 from rankjudge.readers.hub import card_configs, chosen_split, data_files, hub_dataset
 from rankjudge.readers.item_columns import holds_items
 from rankjudge.readers.items import ITEM_HEADERS, Collected, collect_items, with_type_names
-from rankjudge.readers.match_columns import MATCH_HEADERS
+from rankjudge.readers.match_columns import MATCH_HEADERS, REPLY_COLUMNS
 from rankjudge.readers.matchset import MatchSet, collect_matches
 from rankjudge.readers.runs import TABLES, RunFolder
 from rankjudge.readers.table_files import (
@@ -57,6 +57,7 @@ class Source:
     is_run: bool = False
     record: dict[str, Any] = field(default_factory=dict)  # run.json or manifest.json
     columns: Mapping[str, str] = field(default_factory=dict)  # our names to theirs
+    with_replies: bool = True  # which are most of the bytes of its matches
 
     def tables(self, name: str) -> list[Table]:
         """The files of `pairs`, `matches` or `verification`, with every column that they have."""
@@ -66,6 +67,7 @@ class Source:
             return self._loose if name in self.files and not items_only else []
         # Runs and releases have our names, and may be given beside a file that has others.
         columns = {} if self.record or name == "verification" else self.columns
+        unread = () if self.with_replies or columns or name != "matches" else REPLY_COLUMNS
         return [
             read_table(
                 path,
@@ -73,6 +75,7 @@ class Source:
                 name=str(self.given / path.relative_to(self.folder)),
                 columns=columns,
                 strict=False,
+                unread=unread,
             )
             for path in self.files[name]
         ]

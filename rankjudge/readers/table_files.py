@@ -62,13 +62,15 @@ def is_table(path: Path) -> bool:
     return table_suffix(path) in TABLE_SUFFIXES
 
 
-def read_columns(path: Path, name: str, expected: Collection[str]) -> Columns:
+def read_columns(
+    path: Path, name: str, expected: Collection[str], unread: Collection[str] = ()
+) -> Columns:
     suffix = table_suffix(path)
     if not path.exists():
         raise InputError(f"{name}: no such file.")
     if suffix == ".parquet":
         try:
-            return from_arrow(_parquet(path, name))
+            return from_arrow(_parquet(path, name, unread))
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"{name} is not a readable Parquet file: {error}") from error
     keys = {name_key(column) for column in expected}
@@ -87,14 +89,16 @@ def read_columns(path: Path, name: str, expected: Collection[str]) -> Columns:
         return _from_csv(head, file, name, keys)
 
 
-def _parquet(path: Path, name: str) -> pa.Table:
+def _parquet(path: Path, name: str, unread: Collection[str]) -> pa.Table:
     file = pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20)
     if (size := parquet_bytes(file)) > TEXT.most:
         import psutil
 
         memory = psutil.virtual_memory().total
         Limit(memory, "of memory, unpacked", "save fewer rows or columns").check(size, name)
-    table = pa.Table.from_batches(file.iter_batches(), file.schema_arrow)  # `read` peaks higher
+    schema = pa.schema(field for field in file.schema_arrow if field.name not in unread)
+    batches = file.iter_batches(columns=schema.names if unread else None)  # `read` peaks higher
+    table = pa.Table.from_batches(batches, schema)
     pa.default_memory_pool().release_unused()
     return table
 

@@ -223,11 +223,13 @@ def read_table(
     name: str | None = None,
     columns: Mapping[str, str] | None = None,
     strict: bool = True,
+    unread: Collection[str] = (),
 ) -> Table:
     """A CSV, JSON, JSON Lines, Parquet or Excel file, or a DataFrame, Dataset, Arrow table or rows.
 
     `expected` are the columns that the caller reads; a sheet's header is the line that names the
     most of them. `columns` and `strict` are as in `Table.renamed`. Messages call the table `name`.
+    A Parquet file's `unread` columns stay on disk.
     """
     columns = columns or {}
     for ours, theirs in columns.items():
@@ -237,7 +239,7 @@ def read_table(
         table = source
     elif isinstance(source, str | PathLike):
         path, name = local_path(fspath(source)), name or fspath(source)
-        table = Table(name, read_columns(path, name, [*expected, *columns.values()]))
+        table = Table(name, read_columns(path, name, [*expected, *columns.values()], unread))
     else:
         name = name or "The table"
         table = Table(name, _in_memory(source, name))

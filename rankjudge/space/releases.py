@@ -64,7 +64,7 @@ class Release:
         if sheet is None and (labelling or source.is_run):
             sheet = _own_file(source, AUDIT_FILE)
         opened = source.name, source.given, source.files, source.folder, source.is_run
-        self.source = _Served(*opened, source.record, source.columns, sheet)
+        self.source = _Served(*opened, source.record, source.columns, sheet=sheet)
         self.sheet, self.labelling, self.taxonomy = sheet, labelling, taxonomy
         self.labelled = LabelledFile(_own_file(source, "labelled.jsonl"))
         # A browser keeps unsent changes by address, where another source may be served next.

@@ -12,8 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rankjudge.core.errors import InputError
-
-COLUMNS = ("reply", "reply_b", "reply_swapped")
+from rankjudge.readers.match_columns import REPLY_COLUMNS
 
 
 class Replies:
@@ -27,7 +26,9 @@ class Replies:
         self.tables: dict[Path, pa.Table] = {}
         for path, file in zip(paths, files, strict=True):
             try:
-                table = file.read([name for name in file.schema_arrow.names if name not in COLUMNS])
+                table = file.read(
+                    [name for name in file.schema_arrow.names if name not in REPLY_COLUMNS]
+                )
             except (pa.ArrowException, OSError) as error:
                 raise InputError(f"{path} is not a readable Parquet file: {error}") from error
             numbers = pa.array(np.arange(len(table)) + sum(map(len, self.tables.values())))
@@ -54,13 +55,13 @@ def holds_replies(path: Path) -> bool:
 
 def _mapped(file: pq.ParquetFile) -> pa.Table:
     """Parquet cannot give one row without unpacking its neighbours; Arrow's own format can."""
-    held = [name for name in COLUMNS if name in file.schema_arrow.names]
-    schema = pa.schema((name, pa.string()) for name in COLUMNS)
+    held = [name for name in REPLY_COLUMNS if name in file.schema_arrow.names]
+    schema = pa.schema((name, pa.string()) for name in REPLY_COLUMNS)
     with TemporaryFile() as scratch:
         with pa.ipc.new_stream(scratch, schema) as writer:
             for batch in file.iter_batches(8192, columns=held, use_threads=False):
-                columns = [batch[n] if n in held else pa.nulls(len(batch)) for n in COLUMNS]
-                writer.write(pa.record_batch(columns, COLUMNS).cast(schema))
+                columns = [batch[n] if n in held else pa.nulls(len(batch)) for n in REPLY_COLUMNS]
+                writer.write(pa.record_batch(columns, REPLY_COLUMNS).cast(schema))
         scratch.flush()
         view = mmap.mmap(scratch.fileno(), 0, access=mmap.ACCESS_READ)
     return pa.ipc.open_stream(pa.py_buffer(view)).read_all()

@@ -8,6 +8,7 @@ from sklearn.metrics import cohen_kappa_score, roc_auc_score, roc_curve
 from rankjudge import rate
 from rankjudge.analysis import ANALYSES, open_study
 from rankjudge.analysis.report import write_report
+from rankjudge.rating.detection import balanced_accuracy
 from tests.gate.judges import erring, labels, planted, singles, table, together, with_status
 
 
@@ -251,3 +252,27 @@ def test_chance_is_not_first_even_above_worse_judges():
 def test_the_report_shows_what_the_matches_allow(matches, shown):
     absent = write_report(open_study(matches()), "report.html")
     assert {key for key, one in ANALYSES.items() if one.section == "Errors"} - set(absent) == shown
+
+
+def test_a_folders_replies_stay_on_disk_until_a_mistake_is_shown(tmp_path):
+    replies = [f"because {n}" for n in range(20)]
+    both = together(*(erring(j, 12, 8, 2, 1, reply=[j + text for text in replies]) for j in "jk"))
+    pq.write_table(both.take(np.arange(40)[::-1]), tmp_path / "matches.parquet")
+    ratings = rate(tmp_path)
+    assert not ratings.results.knows("reply")
+    assert [row["reply"] for row in ratings.mistakes("k")] == [f"kbecause {n}" for n in (0, 1, 12)]
+
+
+@pytest.mark.parametrize("reads", [0, 0.01, 0.03, 0.1])
+def test_errors_that_cancel_on_twins_do_not_make_a_certainty(reads):
+    """The judge reads the evidence of a few twins, and answers both of any other alike."""
+    random, count, covered = np.random.default_rng(0), 80, []
+    flawed, twin = np.arange(2 * count) % 2 == 0, np.arange(2 * count) // 2
+    for _ in range(300):
+        flagged = np.where(
+            random.random(count)[twin] < reads, flawed, random.random(count)[twin] < 0.3
+        )
+        found = balanced_accuracy((flagged != flawed) * 1.0, flawed, twin)
+        assert found.low < found.value - 0.005 and found.value + 0.005 < found.high
+        covered.append(found.low <= (1 + reads) / 2 <= found.high)
+    assert np.mean(covered) >= 0.92
