@@ -54,7 +54,7 @@ class Label:
     failure_type: str | None = None
     passed: bool | None = None  # of a single
 
-    @property
+    @cached_property
     def locates_flaw(self) -> bool:
         return self.flawed_round is not None or self.failure_type is not None
 
@@ -80,7 +80,7 @@ class Item:
     labelled_by: str | None = None  # the model, where one gave the label
     taxonomy: str | None = None  # the built-in one that it was built with, if not the default
 
-    @property
+    @cached_property
     def is_pair(self) -> bool:
         return len(self.conversations) == 2
 

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankjudge.core.records import Item, items_table
+from rankjudge.core.records import Item
 from rankjudge.core.text import counted
 from rankjudge.readers.files import write_file
 from rankjudge.readers.runs import TABLES, RunFolder
@@ -40,7 +40,7 @@ def save_build(
         run.update_record(**record)
         if verification is not None:
             run.replace_table("verification", verification)
-        run.replace_table("pairs", items_table(pairs))
+        run.replace_items(pairs)
     return notes
 
 

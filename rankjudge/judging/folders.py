@@ -101,8 +101,9 @@ def save_run(
         # The record marks the folder as ours, and goes before any table. The new settings and
         # items go after the matches, so that a kill in between cannot hide which rows are stale.
         run.update_record()
-        run.replace_table("judgments", _in_order(judgments))
-        run.replace_table("matches", _in_order(matches))
+        for name, table in {"judgments": judgments, "matches": matches}.items():
+            if not run.holds(name, table := _in_order(table)):
+                run.replace_table(name, table)
         if takes_items:
             origins |= dict.fromkeys(items, _origin(run, given))
             if current != stored:

@@ -9,7 +9,6 @@ import json
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Generic, Literal, TypeVar
@@ -107,9 +106,11 @@ def final_fields(reply: str, names: Mapping[str, str]) -> dict[str, Any]:
     `names` maps the `name_key` of each accepted spelling to the field that it stands for.
     """
     answer = _visible_answer(reply)
-    with suppress(orjson.JSONDecodeError):  # the usual reply, which is one object and no more
+    try:  # the usual reply is one object and no more
         if type(whole := orjson.loads(answer)) is dict and (named := named_fields(whole, names)):
             return named
+    except orjson.JSONDecodeError:
+        pass
     fields: dict[str, Any] = {}
     rest = 0
     for found, _, end in _objects(answer):

@@ -56,7 +56,7 @@ async def for_each(items: Iterable[T], function: Callable[[T], Awaitable[Any]], 
     async def work(first: T) -> None:
         await function(first)
         for number, item in enumerate(remaining):
-            if number % 4 == 0:  # stored replies never suspend, which would starve live calls
+            if number % 8 == 0:  # stored replies never suspend, which would starve live calls
                 await asyncio.sleep(0)
             await function(item)
 

@@ -85,11 +85,20 @@ class RunFolder:
             {r["pair_id"]: r["place"] for r in table.to_pylist() if r.get("place")} if table else {}
         )
 
-    def batches(self, name: str) -> Iterator[pa.Table]:
+    def batches(self, name: str, rows: int = _ROWS_HELD) -> Iterator[pa.Table]:
         """The table, if there is one, a few rows at a time."""
         if (path := self.table_path(name)).exists():
             with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-                yield from map(pa.table, file.iter_batches(_ROWS_HELD, use_threads=False))
+                yield from map(pa.table, file.iter_batches(rows, use_threads=False))
+
+    def holds(self, name: str, table: pa.Table) -> bool:
+        """Whether the table is just what is stored, which is quicker to see than to write it."""
+        start = 0
+        for rows in self.batches(name, 4096):
+            if rows != table.slice(start, len(rows)):
+                return False
+            start += len(rows)
+        return 0 < start == len(table)
 
     def replace_table(self, name: str, table: pa.Table) -> None:
         with replacing(self.table_path(name)) as scratch:
