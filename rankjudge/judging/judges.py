@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from rankjudge.core.records import Form
 from rankjudge.core.text import plain_name
 from rankjudge.judging.protocols import PROTOCOLS
-from rankjudge.models.names import family_of, is_among, model_key
+from rankjudge.models.names import family_of, in_families, model_key
 from rankjudge.models.spec import Model
 
 JURY = "jury:"
@@ -20,7 +20,7 @@ JURY = "jury:"
 class Reading(BaseModel):
     """What a judge answers, and how to read it."""
 
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = ConfigDict(frozen=True)
 
     answers: Form | None = None  # None: as its prompt asks, or as its answers turn out
     scale: tuple[float, float] | None = None  # a score outside it is invalid
@@ -123,7 +123,7 @@ class Judge(Reading, Model):
         return (*stated, self.public_model)
 
     def is_kin(self, author: str | None) -> bool:
-        return bool(author) and (author == self.name or is_among(str(author), self.families))
+        return bool(author) and (author == self.name or in_families(str(author), self.families))
 
 
 @dataclass(frozen=True)

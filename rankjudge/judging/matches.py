@@ -115,7 +115,11 @@ def _judgment(row: Row, form: Form | None) -> Judgment:
 
 
 def _typed(columns: Mapping[str, list[Any]]) -> Columns:
-    return {n: pa.array(cells, MATCH_SCHEMA.field(n).type) for n, cells in columns.items()}
+    pool = pa.system_memory_pool()  # Arrow's own would keep each buffer that a column outgrew
+    return {
+        name: pa.array(cells, MATCH_SCHEMA.field(name).type, memory_pool=pool)
+        for name, cells in columns.items()
+    }
 
 
 def _scored(of_judge: Columns, protocol: Protocol, repeats: int, judged: Judged) -> pa.Table:

@@ -465,7 +465,8 @@ def _without_objects(answer: str) -> tuple[str, list[tuple[int, dict[str, Any]]]
         parts += [answer[since:start], " " * (end - start)]
         objects.append((start, found))
         since = end
-    text = "".join(parts) + answer[since:]
+    if (text := "".join(parts) + answer[since:]).isspace():
+        text = ""  # or every pattern would search the blanks
     return re.sub(r"(?m)^```\w{0,12}", lambda fence: " " * len(fence[0]), text), objects[-_MOST:]
 
 

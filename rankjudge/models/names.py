@@ -29,7 +29,7 @@ def family_of(name: str) -> str:
     return _FAMILY_OF_WORD.get(found[0], found[0]) if found else key
 
 
-def is_among(name: str, families: Iterable[str]) -> bool:
+def in_families(name: str, families: Iterable[str]) -> bool:
     """Each of `families` is a family's word, such as `claude`, or one model's name."""
     # An MT-Bench folder writes the / of a Hub id as _.
     spellings = {name, name.replace("_", "/", 1)}

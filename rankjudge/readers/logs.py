@@ -5,8 +5,6 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
-import orjson
-
 from rankjudge.core.conversations import Conversation, conversation
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import Item, Label
@@ -57,9 +55,9 @@ def _said(log: Log) -> Conversation:
 
 def _distinct(logs: Sequence[Log]) -> list[Log]:
     """A log of requests holds a conversation once for each turn. Only the longest counts."""
-    texts = [orjson.dumps([log[1].context, *_said(log)])[:-1] for log in logs]
-    order = sorted(range(len(logs)), key=texts.__getitem__, reverse=True)
-    longest = [b for a, b in pairwise(order) if not texts[a].startswith(texts[b])]
+    marks = [[log[1].context, *(digest(said)[:16] for said in _said(log))] for log in logs]
+    order = sorted(range(len(logs)), key=marks.__getitem__, reverse=True)
+    longest = [b for a, b in pairwise(order) if marks[a][: len(marks[b])] != marks[b]]
     return [logs[index] for index in order[:1] + longest]
 
 

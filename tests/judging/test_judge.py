@@ -1,5 +1,7 @@
 import asyncio
 import json
+import subprocess
+import sys
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -288,3 +290,9 @@ def test_a_jurys_set_ups_share_a_board(server):
     for setup in ({}, {"context": False}):
         rankjudge.judge(PAIRS[:3], jury, out="run", **setup)
     assert stored_judges("run") == {"jury:a+b+first": 3, "jury:a+b+first (no document)": 3}
+
+
+def test_a_judges_signature_names_all_its_settings():
+    fresh = "import inspect, rankjudge; print(*inspect.signature(rankjudge.Judge).parameters)"
+    names = subprocess.check_output([sys.executable, "-c", fresh], text=True).split()
+    assert {"model", "threshold", "both_orders"} <= set(names)

@@ -10,7 +10,7 @@ import rankjudge
 from rankjudge import InputError, best_jury, mtbench
 from rankjudge.core.records import Label
 from rankjudge.judging.roster import read_roster, resolve_judges
-from rankjudge.models.names import is_among, model_key
+from rankjudge.models.names import in_families, model_key
 from tests.release.sources import agent_logs
 from tests.support.benches import fair_judge, read_rows, write_bench
 from tests.support.chat_server import ChatServer, error
@@ -95,9 +95,9 @@ def test_a_faulty_jury_is_refused(jury):
 
 def test_names():
     assert model_key("server:Org/X-1@http://localhost:1/v1 (no document) #2") == "x-1"
-    assert is_among("HuggingFaceTB_SmolLM2-135M", ["smollm"])
-    assert is_among("openai:o3", ["gpt"])
-    assert not is_among("gpt-4", ["gpt-3.5-turbo", "claude"])
+    assert in_families("HuggingFaceTB_SmolLM2-135M", ["smollm"])
+    assert in_families("openai:o3", ["gpt"])
+    assert not in_families("gpt-4", ["gpt-3.5-turbo", "claude"])
 
 
 def test_a_jury_on_mtbench(tmp_path):
