@@ -19,10 +19,10 @@ from transformers import (
 
 from rankjudge.core.errors import InputError
 from rankjudge.models.chat import Request
-from rankjudge.models.local import LocalBackend, RewardBackend, loading, local_identity
+from rankjudge.models.local import LocalBackend, RewardBackend, kernels, loading, local_identity
+from rankjudge.models.local.draft import Draft
 from rankjudge.models.local.encoding import encode_chat
-from rankjudge.models.local.engine import BLOCK
-from rankjudge.models.local.forward import BATCHED_TYPES, Batched, Memory, reading
+from rankjudge.models.local.forward import BATCHED_TYPES, BLOCK, Batched, Memory, reading
 from rankjudge.models.local.grammar import JSON_LAYOUT
 from rankjudge.models.spec import Model
 from tests.support.tiny_models import (
@@ -169,15 +169,63 @@ def test_json_equals_constrained_generate(kind):
     ]
 
 
-@pytest.mark.parametrize("kind", [LLAMA, QWEN])
-def test_shared_prefixes_and_forced_tokens_are_not_computed_again(kind):
+@pytest.mark.parametrize(("kind", "dtype"), [(LLAMA, torch.bfloat16), (QWEN, torch.float32)])
+def test_shared_prefixes_and_forced_tokens_are_not_computed_again(kind, dtype):
     loaded = tiny_model(kind)
+    loaded[0].to(dtype)
     passes = record_passes(loaded[0])
     replies = ask(judge_requests(6, lambda _: judge_schema(analysis=False)), loaded=loaded)
     read = sum(tokens for _, tokens in passes if tokens > 1)
     total = sum(reply.prompt_tokens + reply.completion_tokens for reply in replies)
     assert read <= total - (5 + 4) * BLOCK  # the system message once, and each document once
     assert len(passes) < sum(reply.completion_tokens for reply in replies) / 4
+
+
+def test_in_fp32_no_token_is_read_twice_and_no_row_is_padding():
+    loaded, requests = tiny_model(), judge_requests(6)
+    passes = record_passes(loaded[0])
+    ask(requests, loaded=loaded, max_tokens=1)
+    prompts = [encode_chat(loaded[1], request.messages) for request in requests]
+    prefixes = {tuple(prompt[: end + 1]) for prompt in prompts for end in range(len(prompt))}
+    assert sum(rows * tokens for rows, tokens in passes) == len(prefixes)
+
+
+@pytest.mark.parametrize("schema", [None, judge_schema()])
+@pytest.mark.parametrize("temperature", [0, 0.02])
+def test_guessing_ahead_saves_passes_and_changes_no_reply(monkeypatch, schema, temperature):
+    loaded = tiny_model(initializer_range=0.07)  # which repeats itself, but not always
+    passes = record_passes(loaded[0])
+    requests = [question(words(seed, 30), schema) for seed in range(3)]
+    settings = {"loaded": loaded, "max_tokens": 150, "temperature": temperature}
+    guessing, count = ask(requests, **settings), len(passes)
+    monkeypatch.setattr(Draft, "guess", lambda *_: [])
+    assert ask(requests, **settings) == guessing
+    assert count < len(passes) - count
+
+
+@pytest.mark.parametrize("amd", [False, True])
+@pytest.mark.parametrize("window", [None, 100])
+@torch.inference_mode()
+def test_each_processors_kernels_give_the_models_own_logits(monkeypatch, amd, window):
+    monkeypatch.setattr(kernels, "_is_amd", lambda: amd)
+    monkeypatch.setattr(kernels, "_SMALLEST_FOR_ONEDNN", 0)
+    sliding = {"sliding_window": window, "use_sliding_window": True, "max_window_layers": 1}
+    model, _ = tiny_model("qwen2", num_attention_heads=6, num_key_value_heads=2, **sliding)
+    for name, parameter in model.named_parameters():
+        if name.endswith("bias"):
+            parameter.normal_()
+    tokens = random.Random(0).choices(range(300), k=400)
+    expected = model(torch.tensor([tokens])).logits[0]
+    reader, first = Batched(model), Memory()
+    with reading(model, reader):
+        reader.read([first], [tokens[:50]], predict=[0])
+        logits = [reader.read([first], [tokens[50:350]], predict=[300])]
+        memories = [first, first.fork(20)]
+        logits.append(reader.read(memories, [tokens[350:355], tokens[20:21]], predict=[2, 1]))
+    torch.testing.assert_close(
+        torch.cat(logits), expected[[*range(50, 350), 353, 354, 20]], atol=1e-4, rtol=0
+    )
+    assert not any("forward" in vars(layer) for layer in model.modules())
 
 
 @pytest.mark.parametrize("kind", [LLAMA, QWEN])
@@ -199,8 +247,8 @@ def test_bf16_attention_agrees_with_the_models_own():
     usual = model.bfloat16()(torch.tensor([tokens])).logits[:, -1]
     reader, memory = Batched(model), Memory()
     with reading(model, reader):
-        reader.read([memory], [tokens[:BLOCK]], predict=False)
-        logits = reader.read([memory], [tokens[BLOCK:]], predict=True)
+        reader.read([memory], [tokens[:BLOCK]], predict=[0])
+        logits = reader.read([memory], [tokens[BLOCK:]], predict=[1])
     assert (logits - exact).norm() < 2 * (usual - exact).norm()
 
 

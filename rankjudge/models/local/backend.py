@@ -18,16 +18,17 @@ class LocalBackend:
     The weights are loaded at the first request. Pass `loaded=(model, tokenizer)` to use a
     transformers or PEFT model that is already in memory, and leave it alone until `close`.
 
-    A batched model is then left with transformers' `sdpa` attention. Batching, and sharing prefixes
-    in blocks of 256 tokens, apply to `llama`, `mistral`, `qwen2`, `qwen3`, `qwen3_moe`,
-    `qwen3_5_text`, `gemma3_text`, `granite`, `olmo2` and `smollm3`, without dynamic or LongRoPE
-    scaling. Up to 16 replies (32 on a GPU) are decoded together, and one model is in memory at a
-    time.
+    A batched model is then left with transformers' `sdpa` attention. Batching and sharing prefixes
+    apply to `llama`, `mistral`, `qwen2`, `qwen3`, `qwen3_moe`, `qwen3_5_text`, `gemma3_text`,
+    `granite`, `olmo2` and `smollm3`, without dynamic or LongRoPE scaling. Up to 16 replies (32 on
+    a GPU) are decoded together, and one model is in memory at a time. Prefixes are shared in blocks
+    of 256 tokens. In fp32 on a CPU, but for Qwen3.5, they are shared to the token, and text that a
+    reply quotes or repeats is checked several tokens at a time.
 
-    On a CPU with the same processor, threads and libraries, a reply does not depend on the requests
-    beside it, and in fp32 it is that of greedy `generate`. On a GPU, and for mixtures of experts,
-    rounding can tip a near tie. Running out of memory, or NaN, is an `error`. A control token
-    spelled in a message is ordinary text.
+    In fp32 a reply is that of greedy `generate`, unless two tokens tie to about five digits. In
+    bf16 on a CPU with the same processor, threads and libraries, it does not depend on the requests
+    beside it. On a GPU, and for mixtures of experts, rounding can tip a near tie. Running out of
+    memory, or NaN, is an `error`. A control token spelled in a message is ordinary text.
     """
 
     def __init__(self, model: "Model", *, loaded: tuple[Any, Any] | None = None) -> None:

@@ -10,6 +10,8 @@ import numpy.typing as npt
 from rankjudge.models.chat import Reply, Request
 from rankjudge.models.local.grammar import JsonGuide, Vocabulary
 
+_LONGEST_GUESS = 8
+
 
 @dataclass(frozen=True)
 class Thinking:
@@ -79,6 +81,19 @@ class Draft:
             self._add(int(logits.argmax()))
         self._add_forced()
         return self.tokens[start:]
+
+    def guess(self, prompt: npt.NDArray[np.int32]) -> list[int]:
+        """How it may go on: as its last tokens did before, since judges quote and repeat."""
+        text = np.append(prompt, np.array(self.tokens, np.int32))
+        places, matched = np.arange(_LONGEST_GUESS, len(text)), 0
+        while len(places) and matched < _LONGEST_GUESS:
+            longer = places[text[places - 1 - matched] == text[-1 - matched]]
+            if not len(longer):
+                break
+            places, matched = longer, matched + 1
+        # The longer the match, the further it is likely to hold.
+        count = min(matched - 1, self._room - 1)
+        return list(text[places[-1] : places[-1] + count].tolist()) if count > 0 else []
 
     def _noise(self, size: int) -> npt.NDArray[np.float32]:
         return self._random.gumbel(size=size).astype(np.float32)

@@ -12,14 +12,11 @@ import torch
 from rankjudge.models.chat import Reply
 from rankjudge.models.local.draft import Draft, Thinking
 from rankjudge.models.local.encoding import encode_chat
-from rankjudge.models.local.forward import Memory, reader_for, reading
+from rankjudge.models.local.forward import BLOCK, Memory, reader_for, reading
 from rankjudge.models.local.grammar import Vocabulary
 from rankjudge.models.local.loading import free_bytes
 from rankjudge.models.local.worker import Job
 
-# Prompts share whole blocks only. A prompt is then read in the same pieces, and so rounded in
-# the same way, whether or not another has left a prefix for it.
-BLOCK = 256
 _LOOKAHEAD = 1024  # waiting prompts that are encoded and searched for shared prefixes
 _DEFAULT_TOKENS = 2048
 _DEFAULT_THOUGHT_TOKENS = 4096
@@ -34,6 +31,7 @@ class _Sequence:
     draft: Draft = field(init=False)
     memory: Memory = field(default_factory=Memory)
     unread: list[int] = field(default_factory=list)
+    guess: list[int] = field(default_factory=list)  # of the tokens that will follow `unread`
 
 
 class Engine:
@@ -69,7 +67,7 @@ class Engine:
             self._encode(self._queued.popleft())
         self._waiting = [sequence for sequence in self._waiting if sequence.job.wanted]
         if self._waiting and self._has_room():
-            self._start(max(self._waiting, key=lambda s: _shared(s, self._last_prompt)))
+            self._start(max(self._waiting, key=lambda s: self._shared(s, self._last_prompt)))
         else:
             self._decode()
         self._active = [sequence for sequence in self._active if sequence.job.wanted]
@@ -108,25 +106,43 @@ class Engine:
         if sequence.draft.done:
             job.finish(sequence.draft.reply(len(sequence.prompt)))
             return
-        forks: set[int] = set()
-        if self._reader.shares_prefixes:
-            known = _shared(sequence, self._last_prompt)
-            self._prefixes = [prefix for prefix in self._prefixes if prefix.length <= known]
-            self._last_prompt = sequence.prompt
-            forks = {_shared(other, sequence.prompt) for other in self._waiting}
-            if self._prefixes:
-                sequence.memory = self._prefixes[-1].fork()
-        tokens, memory = sequence.prompt.tolist() + sequence.draft.tokens, sequence.memory
-        while job.wanted:
-            ends = [memory.length + self._reader.span, *(n for n in forks if n > memory.length)]
-            sequence.unread = tokens[memory.length : min(ends)]
-            if min(ends) >= len(tokens):
-                self._advance([sequence])
-                self._active.append(sequence)
-                return
+        self._read_prompt(sequence)
+        self._active.append(sequence)
+
+    def _read_prompt(self, sequence: _Sequence) -> None:
+        """All but its last token, which steps with the replies: no other needs the last layer."""
+        tokens = sequence.prompt.tolist() + sequence.draft.tokens
+        last, forks = len(tokens) - 1, self._take_prefix(sequence)
+        memory = sequence.memory
+        while sequence.job.wanted and memory.length < last:
+            end = min(
+                last, memory.length + self._reader.span, *(n for n in forks if n > memory.length)
+            )
+            sequence.unread = tokens[memory.length : end]
             self._read([sequence], predict=False)
-            if job.wanted and memory.length in forks:
-                self._prefixes.append(memory.fork())
+            if sequence.job.wanted and end in forks:
+                self._prefixes.append(memory.fork(end))
+        if self._reader.flexible:
+            self._prefixes = [memory.fork(memory.length)] if sequence.job.wanted else []
+        sequence.unread = tokens[last:]
+
+    def _take_prefix(self, sequence: _Sequence) -> set[int]:
+        """Begin from what the last prompt left. Return the lengths to leave for those waiting."""
+        if not self._reader.shares_prefixes:
+            return set()
+        known, self._last_prompt = self._shared(sequence, self._last_prompt), sequence.prompt
+        if not self._reader.flexible:
+            self._prefixes = [prefix for prefix in self._prefixes if prefix.length <= known]
+        if self._prefixes:
+            sequence.memory = self._prefixes[-1].fork(min(known, self._prefixes[-1].length))
+        if self._reader.flexible:
+            return set()
+        return {self._shared(other, sequence.prompt) for other in self._waiting}
+
+    def _shared(self, sequence: _Sequence, other: npt.NDArray[np.int32]) -> int:
+        """The tokens that a prompt can take from another. Its last is never shared."""
+        same = _common(sequence.prompt[:-1], other)
+        return same if self._reader.flexible else same // BLOCK * BLOCK
 
     def _thinking(self, sequence: _Sequence) -> Thinking | None:
         marks = self._tokenizer.get_added_vocab()
@@ -144,25 +160,36 @@ class Engine:
         )
 
     def _decode(self) -> None:
-        # A run of forced tokens is read in one pass of its own; the rest step together.
-        if run := next((s for s in self._active if len(s.unread) > 1), None):
-            self._advance([run])
-        elif self._active:
-            self._advance(self._active)
-
-    def _advance(self, sequences: list[_Sequence]) -> None:
-        logits = self._read(sequences, predict=True)
+        sequences = self._active
+        if self._reader.flexible:
+            for sequence in sequences:
+                sequence.guess = sequence.draft.guess(sequence.prompt)
+        elif run := next((s for s in sequences if len(s.unread) > 1), None):
+            sequences = [run]  # of forced tokens, which needs a pass of its own
+        logits = self._read(sequences, predict=True) if sequences else None
         if logits is None:
             return
-        for sequence, row in zip(sequences, logits.float().cpu().numpy(), strict=True):
-            sequence.unread = sequence.draft.advance(row)
-            if sequence.draft.done:
-                sequence.job.finish(sequence.draft.reply(len(sequence.prompt)))
+        rows = logits.float().cpu().split([1 + len(sequence.guess) for sequence in sequences])
+        for sequence, own in zip(sequences, rows, strict=True):
+            self._advance(sequence, own.numpy())
+
+    def _advance(self, sequence: _Sequence, logits: npt.NDArray[np.float32]) -> None:
+        """Each token that was guessed right has its logits already, which saves a pass."""
+        draft, guess = sequence.draft, sequence.guess
+        added = draft.advance(logits[0])
+        while not draft.done and added == guess[: len(added)]:
+            added += draft.advance(logits[len(added)])
+        right = _common(np.array(added), np.array(guess))
+        sequence.memory.length -= len(guess) - right
+        sequence.unread = added[right:]
+        if draft.done:
+            sequence.job.finish(draft.reply(len(sequence.prompt)))
 
     def _read(self, sequences: list[_Sequence], *, predict: bool) -> Any:
-        memories, tokens = [s.memory for s in sequences], [s.unread for s in sequences]
+        memories, tokens = [s.memory for s in sequences], [s.unread + s.guess for s in sequences]
+        predictions = [1 + len(s.guess) if predict else 0 for s in sequences]
         try:
-            return self._reader.read(memories, tokens, predict)
+            return self._reader.read(memories, tokens, predictions)
         except torch.OutOfMemoryError:
             self._prefixes.clear()
             for sequence in sequences:
@@ -171,11 +198,11 @@ class Engine:
             return None
 
 
-def _shared(sequence: _Sequence, other: npt.NDArray[np.int32]) -> int:
-    """The tokens, in whole blocks, that a prompt shares with another. Its last is never shared."""
-    length = min(len(sequence.prompt) - 1, len(other))
-    differences = np.flatnonzero(sequence.prompt[:length] != other[:length])
-    return int(differences[0] if len(differences) else length) // BLOCK * BLOCK
+def _common(first: npt.NDArray[np.int32], second: npt.NDArray[np.int32]) -> int:
+    """How many tokens both begin with."""
+    length = min(len(first), len(second))
+    differences = np.flatnonzero(first[:length] != second[:length])
+    return int(differences[0]) if len(differences) else length
 
 
 def _stops(model: Any, tokenizer: Any) -> list[int]:

@@ -5,18 +5,19 @@ Only the layers without memory see the batch.
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, DynamicCache
 from transformers.cache_utils import LinearAttentionLayer
+
+from rankjudge.models.local import kernels
 
 # Architectures whose attention is exactly `_attend`. Each is tested against `generate`.
 BATCHED_TYPES = (
@@ -31,10 +32,12 @@ BATCHED_TYPES = (
     "qwen3_moe",
     "smollm3",
 )
+# Unless the reader is flexible, prompts share whole blocks only. A prompt is then read in the same
+# pieces, and so rounded in the same way, whether or not another has left a prefix for it.
+BLOCK = 256
 _ATTENTION = "rankjudge_unpadded"
 # cuDNN is left out: it plans anew for every length, and each decoding step has another.
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-_FEWEST_FOR_MATMUL = 32
 _HEADROOM = 512  # tokens by which a key-value buffer grows, so that a step copies nothing
 
 
@@ -52,18 +55,18 @@ class Memory:
         end = self.length + keys_values.shape[2]
         buffer = self.keys_values.get(layer)
         if buffer is None or buffer.shape[2] < end:
-            _, heads, _, width = keys_values.shape
-            grown = keys_values.new_empty(2, heads, end + _HEADROOM, width)
+            grown = kernels.new_keys_values(keys_values, end + _HEADROOM)
             if buffer is not None:
                 grown[:, :, : self.length] = buffer[:, :, : self.length]
             buffer = self.keys_values[layer] = grown
         buffer[:, :, self.length : end] = keys_values
         return buffer[:, :, :end]
 
-    def fork(self) -> "Memory":
+    def fork(self, length: int) -> "Memory":
+        """As it was after `length` tokens. Linear attention cannot go back."""
         # The views have no room to spare, so the fork's first `append` copies them.
-        views = {layer: past[:, :, : self.length] for layer, past in self.keys_values.items()}
-        return Memory(self.length, views, copy.deepcopy(self.linear))
+        views = {layer: past[:, :, :length] for layer, past in self.keys_values.items()}
+        return Memory(length, views, copy.deepcopy(self.linear))
 
     @property
     def size(self) -> int:
@@ -73,47 +76,64 @@ class Memory:
 
 
 class Batched:
+    """Kernels round differently for different shapes, so a sequence's passes keep theirs whatever
+    is beside it. In fp32 that rounding is too small to matter, and a CPU pays for each padded row.
+    There the reader is `flexible`: a pass takes any number of tokens from each sequence, and a
+    memory can go back to any token."""
+
     shares_prefixes = True
 
     def __init__(self, model: Any) -> None:
         self._model = model
         on_cpu = model.device.type == "cpu"
+        recurrent = "linear_attention" in (getattr(model.config, "layer_types", None) or ())
+        self.flexible = on_cpu and model.dtype == torch.float32 and not recurrent
         self.width = 16 if on_cpu else 32  # sequences decoded together
-        self.span = 256 if on_cpu else 4096  # prompt tokens read in one pass
+        self.span = BLOCK if on_cpu else 4096  # prompt tokens read in one pass
+        if self.flexible and kernels.prefers_onednn(model):
+            self.span = 768
 
-    def read(self, memories: list[Memory], tokens: list[list[int]], predict: bool) -> Any:
-        """Feed each sequence equally many tokens. With `predict`, return its next logits."""
-        count = len(tokens[0])
-        # Kernels round differently for different shapes, so a decoding step always has the same.
-        rows = list(range(len(memories))) + [0] * (self.width - len(memories) if count == 1 else 0)
-        device, config = self._model.device, self._model.config
-        starts = torch.tensor([[memories[row].length] for row in rows])
-        cache = _BatchCache(config, memories, rows, predict)
+    def read(self, memories: list[Memory], tokens: list[list[int]], predict: list[int]) -> Any:
+        """Feed each sequence its tokens, and return the logits after the last `predict` of each.
+
+        Unless it is flexible, each has equally many tokens and at most one prediction.
+        """
+        counts = list(map(len, tokens))
+        rows = list(range(len(memories)))
+        if not self.flexible and counts[0] == 1:
+            rows += [0] * (self.width - len(rows))
+        ids = [token for row in rows for token in tokens[row]]
+        places = [memories[row].length + step for row in rows for step in range(counts[row])]
+        inputs = torch.tensor([ids, places], device=self._model.device)
+        inputs = inputs.view(2, 1 if self.flexible else len(rows), -1)
+        ends = zip(accumulate(counts), predict, strict=True)
+        kept = [place for end, last in ends for place in range(end - last, end)]
+        cache = _BatchCache(self._model.config, memories, counts, rows, bool(kept))
         try:
             logits = self._model(
-                input_ids=torch.tensor([tokens[row] for row in rows], device=device),
-                position_ids=(starts + torch.arange(count)).to(device),
+                input_ids=inputs[0],
+                position_ids=inputs[1],
                 cache=cache,
                 use_cache=True,
-                logits_to_keep=1,
-            ).logits[: len(memories), -1]
+                logits_to_keep=torch.tensor(kept) if self.flexible else 1,
+            ).logits.flatten(0, 1)[: len(kept)]
         except _AllStored:
             logits = None
-        cache.hand_back(count)
+        cache.hand_back()
         return logits
 
 
 class OneByOne:
     """For any other architecture: the calls that `generate` would make."""
 
-    shares_prefixes = False
+    shares_prefixes = flexible = False
     width = 1
     span = 1 << 30
 
     def __init__(self, model: Any) -> None:
         self._model = model
 
-    def read(self, memories: list[Memory], tokens: list[list[int]], predict: bool) -> Any:
+    def read(self, memories: list[Memory], tokens: list[list[int]], predict: list[int]) -> Any:
         (memory,), (unread,) = memories, tokens
         for piece in [[token] for token in unread] if memory.length else [unread]:
             output = self._model(
@@ -134,7 +154,7 @@ def reading(model: Any, reader: Batched | OneByOne) -> Iterator[None]:
     if batched:
         model.set_attn_implementation(_ATTENTION)
     try:
-        with torch.inference_mode(), sdpa_kernel(_KERNELS):
+        with torch.inference_mode(), sdpa_kernel(_KERNELS), kernels.fast_linear_layers(model):
             model.eval()
             yield
     finally:
@@ -157,9 +177,11 @@ class _AllStored(Exception):
 class _BatchCache(DynamicCache):
     """Several memories, presented to the model as one cache for one pass."""
 
-    def __init__(self, config: Any, memories: list[Memory], rows: list[int], predict: bool) -> None:
+    def __init__(
+        self, config: Any, memories: list[Memory], counts: list[int], rows: list[int], predict: bool
+    ) -> None:
         super().__init__(config=config)
-        self._memories = memories
+        self._memories, self._counts = memories, counts
         self._last_layer = None if predict else len(self.layers) - 1
         for index in memories[0].linear:
             layers = [memories[row].linear[index] for row in rows]
@@ -168,15 +190,15 @@ class _BatchCache(DynamicCache):
             )
 
     def update(self, keys: Tensor, values: Tensor, layer: int, *_: Any, **__: Any) -> Any:  # type: ignore[override]
-        new = torch.stack([keys, values], dim=1)
-        pasts = [memory.append(layer, new[row]) for row, memory in enumerate(self._memories)]
+        new = _by_sequence(torch.stack([keys, values], dim=1), self._counts)
+        pasts = [memory.append(layer, own) for memory, own in zip(self._memories, new, strict=True)]
         if layer == self._last_layer:
             raise _AllStored
-        return pasts, None  # both go straight to `_attend`
+        return pasts, self._counts  # both go straight to `_attend`
 
-    def hand_back(self, count: int) -> None:
+    def hand_back(self) -> None:
         for row, memory in enumerate(self._memories):
-            memory.length += count
+            memory.length += self._counts[row]
             for index, layer in enumerate(self.layers):
                 if isinstance(layer, LinearAttentionLayer):
                     own = [state[row : row + 1].clone() for state in _states(layer)]
@@ -194,72 +216,27 @@ def _with_states(layer: Any, states: list[Tensor]) -> Any:
     return layer
 
 
+def _by_sequence(batch: Tensor, counts: list[int]) -> Sequence[Tensor]:
+    """Sequences have a row each, which padding may follow, or stand end to end in one."""
+    return batch[0].split(counts, dim=-2) if len(batch) == 1 else batch[: len(counts)].unbind()
+
+
 def _attend(
     module: Any,
     query: Tensor,
     pasts: list[Tensor],
+    counts: list[int],
     *_: Any,
     scaling: float,
     sliding_window: int | None = None,
     **__: Any,
 ) -> tuple[Tensor, None]:
-    """Causal attention of each row's queries over that row's own keys and values."""
-    _rows, heads, count, width = query.shape
-    output = query.new_zeros(query.shape)
-    for row, past in enumerate(pasts):
-        if sliding_window:
-            past = past[:, :, -(sliding_window + count - 1) :]
-        if count >= _FEWEST_FOR_MATMUL and not sliding_window and _prefers_matmul(module, query):
-            _attend_by_matmul(query[row], past, scaling, output[row])
-            continue
-        # Heads that share keys become more queries of one head, so no key is repeated.
-        queries = query[row].reshape(1, past.shape[1], -1, width)
-        mask = None
-        if count > 1:
-            group = heads // past.shape[1]
-            mask = _mask(count, past.shape[2], group, sliding_window, query.dtype, query.device)
-        attended = scaled_dot_product_attention(queries, past[:1], past[1:], mask, scale=scaling)
-        output[row] = attended.reshape(heads, count, width)
+    """Each sequence's queries attend to its own keys and values."""
+    output = torch.zeros_like(query)
+    parts = zip(_by_sequence(query, counts), pasts, _by_sequence(output, counts), strict=True)
+    for queries, past, attended in parts:
+        attended.copy_(kernels.attend(module, queries, past, scaling, sliding_window))
     return output.transpose(1, 2), None
-
-
-def _prefers_matmul(module: Any, query: Tensor) -> bool:
-    """Without AMX, torch's fused CPU attention does not use the processor's bf16 instructions."""
-    if query.device.type != "cpu" or query.dtype != torch.bfloat16:
-        return False
-    if module.k_proj.bias is not None:  # biased keys can give scores too large to hold in bf16
-        return False
-    processor = torch.cpu.get_capabilities()
-    return bool(processor.get("avx512_bf16") and not processor.get("amx_bf16"))
-
-
-def _attend_by_matmul(query: Tensor, past: Tensor, scaling: float, output: Tensor) -> None:
-    """One key head at a time, so that its scores stay in the processor's cache."""
-    _, key_heads, length, width = past.shape
-    heads, count, _ = query.shape
-    future = _mask(count, count, heads // key_heads, None, query.dtype, query.device)
-    queries = (query * scaling).reshape(key_heads, -1, width)
-    outputs = output.view(queries.shape)
-    scores = query.new_empty(queries.shape[1], length)
-    for head in range(key_heads):
-        torch.mm(queries[head], past[0, head].T, out=scores)
-        scores[:, -count:] += future
-        torch.mm(torch.softmax(scores, -1, out=scores), past[1, head], out=outputs[head])
-
-
-@lru_cache(maxsize=2)
-def _mask(
-    count: int,
-    length: int,
-    group: int,
-    window: int | None,
-    dtype: torch.dtype,
-    device: torch.device,
-) -> Tensor:
-    positions = torch.arange(length, device=device)
-    age = positions[-count:, None] - positions
-    mask = torch.zeros(count, length, dtype=dtype, device=device)
-    return mask.masked_fill_((age < 0) | (age >= (window or length)), -torch.inf).repeat(group, 1)
 
 
 AttentionInterface.register(_ATTENTION, _attend)
