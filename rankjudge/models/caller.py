@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AsyncExitStack, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -21,7 +21,8 @@ from rankjudge.models.caching import Prefixes
 from rankjudge.models.chat import EMPTY, Backend, CallFailed, Deferred, Halt, Reply, Request
 from rankjudge.models.credentials import credentials
 from rankjudge.models.ledger import Ledger
-from rankjudge.models.pacing import Retrying, Slots
+from rankjudge.models.local.checkpoints import hub_marks
+from rankjudge.models.pacing import Retrying, Slots, Turns
 from rankjudge.models.prices import priced, rates
 from rankjudge.models.report import CallReport, Plan, assumed_reply_tokens
 from rankjudge.models.spec import Model
@@ -38,12 +39,28 @@ class _Lane:
     """What is worked out once for each model."""
 
     model: Model
-    identity: str
+    plain_identity: str
+    store: Callable[[], Store]  # which may not be open yet
     batched: bool
     own_slots: asyncio.Semaphore
     endpoint_slots: asyncio.Semaphore
     prefixes: Prefixes = field(default_factory=Prefixes)
     other_limits: dict[str, int | None] | None = None  # `max_tokens` in the store, by identity
+    _tied: dict[Store, str] = field(default_factory=dict)
+
+    @cached_property
+    def identity(self) -> str:
+        return self.identity_in(self.store())
+
+    def identity_in(self, store: Store) -> str:
+        """A Hub id can come to mean other weights, and each store knows which it has seen."""
+        if self.model.kind.fingerprint and store not in self._tied:
+            self._tied[store] = store.tied(self.plain_identity, self._marks)
+        return self._tied.get(store, self.plain_identity)
+
+    @cached_property
+    def _marks(self) -> list[str]:
+        return hub_marks(self.model.model_id)
 
     def hashed(self, alias: str) -> bytes:
         return blake2b((self.identity + alias).encode(), digest_size=16).digest()
@@ -85,6 +102,7 @@ class Caller:
         self._lanes: dict[int, _Lane] = {}
         self._backends: dict[tuple[object, ...], Backend] = {}
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # by endpoint
+        self._in_process = Turns()
         self._calls: dict[str, tuple[_Lane, asyncio.Task[Reply]]] = {}
         self._failures: dict[str, Reply] = {}
         self._unsaved: dict[str, Reply] = {}
@@ -201,8 +219,11 @@ class Caller:
     def _find(self, lane: _Lane, key: str, request: Request) -> Reply | None:
         if reply := self._store.final(key):
             return reply
-        if reply := next(filter(None, (store.final(key) for store in self._borrowed)), None):
-            return reply
+        for store in self._borrowed:
+            theirs = lane.identity_in(store)
+            keys = [key] if theirs == lane.identity else request_keys([theirs], request)
+            if reply := store.final(*keys):
+                return reply
         model, stores = lane.model, [self._store, *self._borrowed]
         if model.kind.fingerprint:
             return None  # `local:` squeezes a reply into its limit instead of cutting it
@@ -278,6 +299,7 @@ class Caller:
                 lane.prefixes.turn(model, request, wait=not lane.batched) as marked,
                 nullcontext() if lane.batched else lane.own_slots,
                 nullcontext() if lane.batched else lane.endpoint_slots,
+                self._in_process.turn(model),
             ):
                 for _ in range(2):  # an empty reply is billed, so each try is counted and stored
                     if self._budget and is_metered:
@@ -310,7 +332,9 @@ class Caller:
                     raise InputError(f"{model.label} needs a folder for its files: give --out.")
                 self._files.enrol(model)
             slots = self._slots.for_model(model)
-            self._lanes[id(model)] = _Lane(model, model.identity(), self.is_batched(model), *slots)
+            self._lanes[id(model)] = _Lane(
+                model, model.identity(), lambda: self._store, self.is_batched(model), *slots
+            )
         return self._lanes[id(model)]
 
     def _backend(self, lane: _Lane) -> Backend:

@@ -2,7 +2,8 @@
 
 import asyncio
 import random
-from contextlib import nullcontext, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext, suppress
 
 from rankjudge.core.errors import check_count
 from rankjudge.models.chat import Backend, Deferred, Halt, Reply, Request, Transient
@@ -34,6 +35,35 @@ class Slots:
             shared.release()
         self._endpoints[model.endpoint] = max(size, wanted), shared
         return own, shared
+
+
+class Turns:
+    """Keeps calls to functions apart from calls to local models, since either may load a model.
+
+    While transformers loads one it alters its own classes and torch's default dtype, for every
+    thread. Two loads at once break each other.
+    """
+
+    def __init__(self) -> None:
+        self._calls = {"function": 0, "local": 0}
+        self._idle = {"function": asyncio.Event(), "local": asyncio.Event()}
+
+    @asynccontextmanager
+    async def turn(self, model: Model) -> AsyncIterator[None]:
+        if not model.kind.fingerprint and model.backend != "python":
+            yield
+            return
+        own, other = ("local", "function") if model.kind.fingerprint else ("function", "local")
+        while self._calls[other]:
+            await self._idle[other].wait()
+        self._calls[own] += 1
+        self._idle[own].clear()
+        try:
+            yield
+        finally:
+            self._calls[own] -= 1
+            if not self._calls[own]:
+                self._idle[own].set()
 
 
 def back_off(tries: int) -> float:

@@ -12,6 +12,7 @@ from typing import Any
 import orjson
 
 from rankjudge.core.errors import InputError
+from rankjudge.core.text import digest
 from rankjudge.models.chat import Reply, Request
 from rankjudge.models.upgrade import upgrade
 
@@ -29,6 +30,7 @@ CREATE TABLE IF NOT EXISTS failures (key TEXT NOT NULL, model TEXT, reply TEXT N
 CREATE INDEX IF NOT EXISTS failures_by_key ON failures (key);
 CREATE TABLE IF NOT EXISTS limits (identity TEXT, max_tokens INT, UNIQUE (identity, max_tokens));
 CREATE TABLE IF NOT EXISTS aliases (alias BLOB PRIMARY KEY, key TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS weights (identity TEXT, mark TEXT, tied TEXT, UNIQUE (identity, mark));
 """
 _ADD_ALIAS = "INSERT OR IGNORE INTO aliases VALUES (?, ?)"
 
@@ -141,6 +143,21 @@ class Store:
         query = "SELECT max_tokens FROM limits WHERE identity IN (?, '')"
         with explained(self.path):
             return {limit or None for (limit,) in self._db.execute(query, (identity,))}
+
+    def tied(self, identity: str, marks: list[str]) -> str:
+        """The identity of a Hub model whose weights have any of these marks; with none, the last.
+
+        The first weights seen keep the plain identity, and so the replies stored under it before.
+        """
+        query = "SELECT mark, tied FROM weights WHERE identity = ? ORDER BY rowid DESC"
+        with explained(self.path):
+            seen: dict[str, str] = dict(self._db.execute(query, (identity,)).fetchall())
+        unseen = digest([identity, marks]) if seen else identity
+        tied = next((seen[mark] for mark in marks or seen if mark in seen), unseen)
+        with suppress(sqlite3.OperationalError), self._db:
+            rows = [(identity, mark, tied) for mark in marks]
+            self._db.executemany("INSERT OR REPLACE INTO weights VALUES (?, ?, ?)", rows)
+        return tied
 
     def note_limit(self, identity: str, max_tokens: int | None) -> None:
         # A full disk is reported when it has no room for the reply.

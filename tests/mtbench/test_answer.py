@@ -144,7 +144,8 @@ def test_a_local_model_is_loaded_in_the_given_dtype(bench, tmp_path, monkeypatch
     assert loaded == ["torch.float32", "torch.bfloat16"]
 
 
-def test_a_revision_names_other_weights(bench, server):
+def test_a_revision_names_other_weights(bench, server, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     result = mtbench.answer(bench, model="local:org/model", revision="v2", dry_run=True)
     assert list(result.calls.planned) == ["local:org/model@v2"]
     for model in (server.model(), f"local:{bench}"):

@@ -213,7 +213,11 @@ class HubServer:
             "private": repo.private,
             "sdk": repo.sdk,
             "tags": [],
-            "siblings": [{"rfilename": path} for path in repo.files(revision)],
+            "siblings": [
+                {"rfilename": path}
+                | ({"blobId": blob_id(content)} if "blobs" in call.query else {})
+                for path, content in repo.files(revision).items()
+            ],
         }
 
     def _refs(self, call):

@@ -2,8 +2,11 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from rankjudge.core.text import digest
 
 if TYPE_CHECKING:
     from rankjudge.models.spec import Model
@@ -31,7 +34,7 @@ def locate(model_id: str) -> tuple[str, str | None]:
 
 
 def local_identity(model: "Model") -> str:
-    """A fingerprint of the weights, for the reply store. It never touches the network."""
+    """A fingerprint of a folder's weights, or else the Hub id. It never touches the network."""
     return _fingerprint(model.model_id)
 
 
@@ -50,6 +53,44 @@ def _fingerprint(model_id: str, *, with_base: bool = True) -> str:
     if with_base and (base := adapter_base(folder / ADAPTER_CONFIG)):
         fingerprint.update(_fingerprint(base, with_base=False).encode())
     return fingerprint.hexdigest()
+
+
+def hub_marks(model_id: str) -> list[str]:
+    """What tells one state of a Hub model, or of an adapter's Hub base, from another.
+
+    One mark is of the commits and, if the Hub answers, one of the model's files, which a new
+    README leaves alone. There is none for a folder, or offline for a model that is not cached.
+    """
+    own, base = _hub_state(model_id)
+    states = [state for state in (own, _hub_state(base)[0] if base else []) if state]
+    return [digest(marks) for marks in zip(*states, strict=False)]
+
+
+def _hub_state(model_id: str) -> tuple[list[str], str | None]:
+    """The commit and the files that loading would get, and the base if it is an adapter."""
+    source, revision = locate(model_id)
+    if Path(source).is_dir():
+        return [], adapter_base(Path(source, ADAPTER_CONFIG))
+    from httpx2 import HTTPError
+    from huggingface_hub import hf_hub_download, model_info, try_to_load_from_cache
+
+    with suppress(OSError, ValueError, HTTPError):
+        info = model_info(source, revision=revision, files_metadata=True, timeout=10)
+        files = {
+            file.rfilename: file.blob_id or info.sha
+            for file in info.siblings or ()
+            if any(map(Path(file.rfilename).match, _MODEL_FILES))
+        }
+        config = ADAPTER_CONFIG in files and hf_hub_download(
+            source, ADAPTER_CONFIG, revision=info.sha
+        )
+        base = adapter_base(Path(config)) if config else None
+        return [str(info.sha), digest(sorted(files.items()))], base
+    for name in (ADAPTER_CONFIG, "config.json"):
+        with suppress(ValueError):  # it is no Hub id either, as loading will say
+            if isinstance(cached := try_to_load_from_cache(source, name, revision=revision), str):
+                return [Path(cached).parent.name], adapter_base(Path(cached))
+    return [], None
 
 
 def adapter_base(config_file: Path) -> str | None:
