@@ -15,6 +15,7 @@ import rankjudge
 from rankjudge import mtbench
 from rankjudge.analysis import ANALYSES
 from rankjudge.cli import app
+from rankjudge.probe.recipe import RECIPES
 
 PAGE = Path(__file__).with_name("reference.md")
 OPENING = """# Reference
@@ -160,6 +161,11 @@ def reference() -> str:
         *(python_section(name, thing) for name, thing in public.items()),
         "## Results",
         *(python_section(result.__name__, result) for result in results),
+        "## Probe recipes",
+        *(
+            f"`{path.stem}`:\n\n```yaml\n{path.read_text(encoding='utf-8')}```"
+            for path in sorted(RECIPES.glob("*.yaml"), reverse=True)
+        ),
         "## Analyses",
         "`rankjudge.analysis.ANALYSES[NAME](study)` gives a `table`, a `figure` and a `finding`, "
         "or says why it is `absent`.",

@@ -12,7 +12,7 @@ from rankjudge.readers.spreadsheets import csv_bytes
 _PERCENT = "{:.1%}".format
 _GLOSSES = dict.fromkeys(
     ("unbeaten", "winless", "separated"),
-    " That is, half a result is taken to have gone the other way; else the gap would be endless.",
+    " Half a result is taken to have gone the other way; else the gap would be endless.",
 )
 
 

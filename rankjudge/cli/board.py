@@ -11,6 +11,14 @@ from rankjudge.core.text import counted
 if TYPE_CHECKING:
     from rankjudge.leaderboard import Comparison, Ratings, Standing
 
+_BEATS_NEXT = (
+    "'Beats next' is a paired test against the row below. Its p allows for the number of tests."
+)
+_FATES = {
+    "all_right": "that all got right",
+    "all_wrong": "that all got wrong",
+    "trimmed": "as hardest",
+}
 _FOR_COMPARISON = ("Beats next", "Failed")
 
 
@@ -37,11 +45,11 @@ def _print_ranking(ratings: "Ratings", highlight: Collection[str]) -> None:
     _print_standings(title, ratings.judges, ratings.neighbours, highlight, singles)
     if singles:
         if ratings.neighbours:
-            output.say("'Beats next' is a paired test against the row below, at 5% over the board.")
+            output.say(_BEATS_NEXT)
         return
     counts = ratings.curation
     left_out = [
-        f"{counts[fate]:,} {fate.replace('_', ' ')}"
+        f"{counts[fate]:,} {_FATES.get(fate, fate.replace('_', ' '))}"
         for fate in ratings.fates
         if fate != "kept" and counts[fate]
     ]
@@ -53,10 +61,7 @@ def _print_ranking(ratings: "Ratings", highlight: Collection[str]) -> None:
         output.say("Accuracy counts every scored pair, so its order can differ from Elo's.")
     if ratings.neighbours:
         unit = "" if ratings.results.clusters is None else ", clustered by document"
-        output.say(
-            f"± is a 95% interval{unit}. 'Beats next' is a paired test against the row below, on "
-            "all pairs that both were asked, at 5% over the whole board."
-        )
+        output.say(f"± is a 95% interval{unit}.\n{_BEATS_NEXT}")
 
 
 def print_domains(ratings: "Ratings") -> None:
@@ -121,7 +126,9 @@ def _print_standings(
     for flag, reason in REASONS.items():
         judges = [row.judge for row in own if flag in row.flags]
         if judges and not (singles and flag in ABOUT_ELO):
-            output.say(f"{', '.join(judges)}: {reason}")
+            output.say(f"{', '.join(judges)}{' (each)' * (len(judges) > 1)}: {reason}")
+    if "Score gap" in shown:
+        output.say("'Score gap' is a judge's mean score for sound conversations minus flawed ones.")
 
 
 def _percent(share: float | None) -> str:

@@ -171,7 +171,7 @@ def print_cascade(result: "BuildResult") -> None:
     groups = (None, "domain", "failure_type")
     if rows := [row for by in groups for row in cascade(result.verification, by)]:
         print_table(
-            "Candidates that passed each check",
+            "Candidates that passed each check" + " so far" * bool(result.unfinished),
             ["", *(name.capitalize() for name in list(rows[0])[1:])],
             (list(row.values()) for row in rows),
         )

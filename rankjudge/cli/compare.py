@@ -53,8 +53,9 @@ def compare(
     strictest criterion that both answer. A pointwise judge that diagnoses pairs must keep both.
 
     `--require` bounds the new judge's figure, not its interval: `miss_rate`, `false_alarm_rate`,
-    `accuracy`, `invalid_rate`, `coverage` or `cost_per_match_usd`, among others. The outcome `same`
-    means that no item differs, or that the interval lies within the margin on both sides.
+    `accuracy`, `invalid_rate`, `coverage` or `cost_per_match_usd`, among others; or `broken`, the
+    count of items on which it does worse than the base. The outcome `same` means that no item
+    differs, or that the interval lies within the margin on both sides.
     """
     from rankjudge.leaderboard import gate
     from rankjudge.leaderboard.gate_result import HEADER

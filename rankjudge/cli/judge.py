@@ -42,7 +42,11 @@ def judge(
         int | None, typer.Option(min=1, help="Ask each question this many times, to measure noise.")
     ] = None,
     prompt: Annotated[
-        Path | None, typer.Option(help="Your own prompt, which shows {{ conversation }}.")
+        list[Path] | None,
+        typer.Option(help="Your own prompt, which shows {{ conversation }}; repeat to compare."),
+    ] = None,
+    threshold: Annotated[
+        float | None, typer.Option(help="For judges that give a score: the one that still passes.")
     ] = None,
     taxonomy: Annotated[
         Path | None, typer.Option(help="Failure types to show, where SOURCE does not record them.")
@@ -70,11 +74,14 @@ def judge(
     keeps those of a smaller one. Baselines alone leave no new folder, and a second source called
     NAME goes to `runs/NAME-2`.
 
-    A run follows its sources. When only a label changes, every judge is credited against the new
-    one. An item that is deleted, or whose text is edited, loses its matches, as does a judge
-    whose settings, weights or `version` change; to compare two settings, give each a `name`.
-    `--limit` and `--part` remove nothing, and replies stay in the store. A file that has moved
-    counts as an earlier source if it holds more than half of that source's items.
+    A judge's other settings go in braces, as in `--judge '{model: MODEL, higher: worse}'`.
+
+    A run remembers a source's `--column` options, and follows its changes. When only a label
+    changes, every judge is credited against the new one. An item that is deleted, or whose text is
+    edited, loses its matches. When a judge's prompt, settings, weights or `version` change, its
+    earlier matches move to `previous.parquet`, for `compare`. `--limit` and `--part` remove
+    nothing, and replies stay in the store. A file that has moved counts as an earlier source if it
+    holds more than half of that source's items.
 
     Your own prompt or function stops, with exit status 2, if most of its first ten replies cannot
     be read. Mend its settings, and the stored replies are read again. `batch:` and `local:` models,
@@ -99,6 +106,7 @@ def judge(
             analysis=analysis,
             both_orders=both_orders,
             prompt=prompt,
+            threshold=threshold,
             taxonomy=taxonomy,
             limit=limit,
             seed=seed,

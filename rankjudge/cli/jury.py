@@ -58,7 +58,13 @@ def jury(
             if result.balanced
             else f"Accuracy by {result.criterion} correctness"
         )
-        header = ("", "Members", f"Cost per {item}", "Where chosen", "Held out (95% interval)")
+        header = (
+            "",
+            "Members",
+            f"Cost per {item}",
+            "On the half that chose it",
+            "Held out (95% interval)",
+        )
         print_table(title, header, rows, left=(0, 1))
         output.say(
             f"{result.juries_tried:,} juries of {result.candidates} judges were tried on "

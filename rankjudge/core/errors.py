@@ -26,7 +26,7 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     except ImportError as error:
         raise InputError(
             f"{purpose} needs the '{extra}' extra ({error}). "
-            f'In a rankjudge checkout, run: pip install ".[{extra}]"'
+            f'Run pip install ".[{extra}]" in a checkout, or "FILE.whl[{extra}]" for the wheel.'
         ) from error
 
 

@@ -31,12 +31,13 @@ from rankjudge.models.running import failure_notes, working
 from rankjudge.models.spec import Model, ModelLike, language_model
 from rankjudge.readers.documents import read_documents
 from rankjudge.readers.logs import read_logs
-from rankjudge.readers.passages import PASSAGE_WORDS
+from rankjudge.readers.passages import PASSAGE_WORDS, length_in_words
 from rankjudge.readers.runs import RunFolder
 from rankjudge.readers.taxonomy_files import chosen_taxonomy, name_for_items
 
 Docs = str | Path | Document
 
+_FEWEST_WORDS = 20  # of the documents, for each pair
 _PROMPTS = {
     "paper": ("blueprint", "coherence", "render", "adherence", "grounding"),
     "mirrored": ("write", "edit", "verify"),
@@ -218,6 +219,11 @@ def build(
 def _document_jobs(
     documents: Sequence[Document], pairs: int, plan: BuildPlan, settings: Settings, notes: list[str]
 ) -> Sequence[Job]:
+    if (length := sum(length_in_words(d.text) for d in documents)) < _FEWEST_WORDS * pairs:
+        notes.append(
+            f"The documents have {length:,} words, which is little for {counted(pairs, 'pair')}: "
+            "the pairs will repeat each other. Add documents, or lower --pairs."
+        )
     if plan.planting == "paper":
         dealt = sample_slots(
             documents,

@@ -53,6 +53,7 @@ _YES_OR_NO = re.compile(
 )
 _PLAIN = {str, int}
 _NO_ANSWER = Answer()
+_FIELD_VALUE = re.compile(r""":[ "'*]{0,4}(pass|fail)[ "'*.]{0,4}(?:[,}]|\r?$)""", re.MULTILINE)
 _LONGEST_VALUE = 1000  # characters; Unicode normalisation can take quadratic time
 
 # Where other tools' result objects keep their answer and its reason.
@@ -123,9 +124,9 @@ class AnswerReader:
     def _grade(self, text: str, form: Form | None, n_rounds: int | None) -> tuple[Form, Answer]:
         fields = final_fields(text, _FIELD_NAMES)
         said = _YES_OR_NO.sub(_opposite, text) if self._reading.higher == "worse" else text
-        if self._reading.pass_fail:
-            said = _in_our_words(text, *self._reading.pass_fail)
-        passed, score = _passed(said, fields), self._score(text)
+        words = self._reading.pass_fail
+        passed = _passed_in(words, text, fields) if words else _passed(said, fields)
+        score = self._score(text)
         if form == "diagnosis" or (form is None and _locates_flaw(fields)):
             return "diagnosis", self._decided(self._diagnosed(fields, passed, score, n_rounds))
         if form is None and self._reading.threshold is not None and score is not None:
@@ -268,18 +269,22 @@ def _opposite(found: re.Match[str]) -> str:
     return found[0] if found["key"] else _OPPOSITES[found["word"].lower()]
 
 
-def _in_our_words(text: str, passing: str, failing: str) -> str:
-    """Capitals stay capitals, as they set an answer off from prose. `Not safe` is `not pass`."""
-    ours = {passing.strip(): "pass", failing.strip(): "fail"}
+def _passed_in(words: tuple[str, str], text: str, fields: dict[str, Any]) -> bool | None:
+    """A judge's own two words are read wherever ours would be, and as any field's value."""
+    ours = dict(zip(map(str.strip, words), ("pass", "fail"), strict=True))
     theirs = sorted(ours, key=len, reverse=True)  # one may hold the other, as NON-COMPLIANT does
+    either = "|".join(f"({re.escape(word)})" for word in theirs)
 
     def translated(found: re.Match[str]) -> str:
         word = ours[theirs[(found.lastindex or 0) - 1]]
-        return word.upper() if found[0] == found[0].upper() else word
+        return word.upper() if found[0] == found[0].upper() else word  # capitals mark an answer
 
-    either = "|".join(f"({re.escape(word)})" for word in theirs)
     # Neither part of a longer word nor the name of a field.
-    return re.sub(rf"(?i)(?<![\w-])(?:{either})(?![\w-]|[\"']? ?:)", translated, text)
+    said = re.sub(rf"(?i)(?<![\w-])(?:{either})(?![\w-]|[\"']? ?:)", translated, text)
+    if (passed := _passed(said, fields)) is not None:
+        return passed
+    values = set(_FIELD_VALUE.findall(after_thinking(said).lower()))
+    return values == {"pass"} if len(values) == 1 else None
 
 
 def _passed(text: str, fields: dict[str, Any]) -> bool | None:

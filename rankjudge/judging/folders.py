@@ -1,6 +1,7 @@
 """Which run folder takes a source's matches, and how they join those of earlier commands."""
 
 import os
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from operator import attrgetter
@@ -19,7 +20,7 @@ from rankjudge.judging.judges import Judge
 from rankjudge.judging.matches import item_columns, rescored
 from rankjudge.readers.items import read_items
 from rankjudge.readers.runs import RunFolder
-from rankjudge.readers.sources import Items, Source, open_source
+from rankjudge.readers.sources import Items, Source, open_items, open_source
 from rankjudge.readers.table_files import TABLE_SUFFIXES, local_path, table_suffix
 
 DEFAULT_RUNS = Path("runs")
@@ -49,6 +50,21 @@ def check_folder(run: RunFolder, given: Items) -> None:
         built = _stored_items(run, given)
         if any(built.get(item.item_id) != item for item in given.items):
             raise InputError(f"{run.path} holds a build of other pairs; choose another --out.")
+
+
+def with_earlier_columns(run: RunFolder, given: Items, taxonomy: str | Path | None) -> Items:
+    """A forgotten `--column` would take the labels from every judge of the run."""
+    earlier = run.record().get("columns", {}).get(_origin(run, given), {})
+    if not given.source or earlier.keys() <= given.source.columns.keys():
+        return given
+    kept = {ours: theirs for ours, theirs in earlier.items() if ours not in given.source.columns}
+    options = " ".join(f"--column {ours}={theirs}" for ours, theirs in kept.items())
+    said = f"{run.path} has read this source with {options}"
+    try:
+        again = open_items(given.source.given, taxonomy, kept | dict(given.source.columns))
+    except InputError as error:
+        raise InputError(f"{error} {said}; --column {min(kept)}= drops that.") from error
+    return again._replace(notes=(*again.notes, f"{said}, and still does."))
 
 
 def is_own(run: RunFolder, given: Items) -> bool:
@@ -95,12 +111,12 @@ def save_run(
             dropped = dropped.filter(~is_among(dropped["pair_id"], withdrawn))
             matches = pa.concat_tables([kept, matches])
             judgments = pa.concat_tables([answered.filter(_among(answered, kept)), judgments])
-        redone = set(held["judge"].filter(replaced).unique().to_pylist())
-        notes += _notes(judges, reset & redone, kept, len(dropped))
+        notes += _notes(judges, kept, len(dropped))
 
         # The record marks the folder as ours, and goes before any table. The new settings and
         # items go after the matches, so that a kill in between cannot hide which rows are stale.
         run.update_record()
+        notes += _set_aside(run, reset.intersection(held["judge"].unique().to_pylist()), withdrawn)
         for name, table in {"judgments": judgments, "matches": matches}.items():
             if not run.holds(name, table := _in_order(table)):
                 run.replace_table(name, table)
@@ -289,15 +305,25 @@ def _of_items(matches: pa.Table, items: Mapping[str, Item]) -> pa.Table:
     return table.take(pc.index_in(matches["pair_id"], table["pair_id"]))
 
 
-def _notes(
-    judges: Mapping[str, dict[str, Any]], replaced: set[str], kept: pa.Table, dropped: int
-) -> list[str]:
-    notes = [
-        f"{name} had other settings before, and its earlier matches are replaced. To compare "
-        "the two, run the earlier set-up again under another `name`, or into another --out."
-        for name in sorted(replaced)
+def _set_aside(run: RunFolder, judges: set[str], withdrawn: set[str]) -> list[str]:
+    """Keep each edited judge's last version to compare with, on the items that are still there."""
+    previous = run.table("previous") if judges or withdrawn else None
+    parts = [previous.filter(~is_among(previous["judge"], judges))] if previous else []
+    if judges and (matches := run.table("matches")):
+        parts.append(matches.filter(is_among(matches["judge"], judges)))
+    if parts:
+        table = pa.concat_tables(parts)
+        run.replace_table("previous", table.filter(~is_among(table["pair_id"], withdrawn)))
+    paths = shlex.join(map(str, (run.table_path("previous"), run.path)))
+    return [
+        f"{name} had other settings before, and its earlier matches are set aside. To see what "
+        f"changed: rankjudge compare {paths} --new {shlex.quote(name)}"
+        for name in sorted(judges)
     ]
-    notes += [
+
+
+def _notes(judges: Mapping[str, dict[str, Any]], kept: pa.Table, dropped: int) -> list[str]:
+    notes = [
         f"{name} keeps its earlier matches on other items. If it has been edited since, give it "
         "a `version`, and they leave."
         for name in sorted(judges.keys() & set(kept["judge"].unique().to_pylist()))

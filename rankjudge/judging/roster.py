@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
+from itertools import product, starmap
 from pathlib import Path
 from typing import Any
 
@@ -59,13 +60,16 @@ def _located(entry: Any, folder: Path) -> dict[str, Any]:
     return settings
 
 
-def resolve_judges(given: Iterable[JudgeLike], defaults: Mapping[str, Any]) -> list[Judge | Jury]:
-    """Checked judges with distinct names. A judge's own settings win over `defaults`."""
+def resolve_judges(given: Iterable[JudgeLike], *setups: Mapping[str, Any]) -> list[Judge | Jury]:
+    """Checked judges with distinct names, in each set-up. A judge's own settings win over those."""
     judges: list[Judge | Jury] = []
     files: dict[Path, dict[str, Any]] = {}  # each runs once
-    for one in given:
+
+    def resolved(one: JudgeLike, defaults: Mapping[str, Any]) -> Judge | Jury:
         jury = as_jury(one, lambda member, shared: _resolve(member, {**defaults, **shared}, files))
-        judge = jury or _resolve(one, defaults, files)
+        return jury or _resolve(one, defaults, files)
+
+    for judge in starmap(resolved, product(given, setups)):
         if judge not in judges:
             judges.append(judge)
     for label, count in Counter(judge.label for judge in judges).items():
@@ -121,8 +125,8 @@ def _resolve(given: Any, defaults: Mapping[str, Any], files: dict[Path, dict[str
         settings |= {"model": f"python:{found['name']}", "function": function}
     backend = str(settings.get("model")).partition(":")[0].strip().lower()
     if backend in ("baseline", "reward"):  # they read no prompt
-        kept = "both_orders" if backend == "baseline" else "context"
-        defaults = {name: value for name, value in defaults.items() if name == kept}
+        kept = ("both_orders",) if backend == "baseline" else ("context", "threshold")
+        defaults = {name: value for name, value in defaults.items() if name in kept}
     judge = Judge.parse({**defaults, **settings})
     if judge.backend == "reward" and (idle := _PROMPTING & judge.model_fields_set):
         raise InputError(f"{judge.public_model} reads no prompt, so it takes no {min(idle)}.")

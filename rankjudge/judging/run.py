@@ -13,7 +13,13 @@ from rankjudge.core.parts import Part, check_part, part_of
 from rankjudge.core.records import Item
 from rankjudge.core.text import counted
 from rankjudge.judging.adapters import unseen_by
-from rankjudge.judging.folders import check_folder, default_folder, is_own, save_run
+from rankjudge.judging.folders import (
+    check_folder,
+    default_folder,
+    is_own,
+    save_run,
+    with_earlier_columns,
+)
 from rankjudge.judging.judges import Judge
 from rankjudge.judging.kinds.baseline import BASELINES
 from rankjudge.judging.matches import judgments_table, scored_matches
@@ -65,7 +71,8 @@ def judge(
     analysis: bool = True,
     both_orders: bool = False,
     repeats: int | None = None,
-    prompt: str | Path | None = None,
+    prompt: str | Path | Sequence[str | Path] | None = None,
+    threshold: float | None = None,
     taxonomy: str | Path | None = None,
     part: Part | None = None,
     limit: int | None = None,
@@ -83,32 +90,35 @@ def judge(
     A judge is a MODEL string, a dict of settings or of a jury, a `Judge`, or a function from an
     item without its label to an answer, a raw reply or None. With none given, the baselines run.
     Replies are stored in `out`: by default the source's own run folder, or else `runs/NAME`.
-    `columns` maps our column names to the table's, as in `{"passed": "reward"}`.
+    `columns` maps our column names to the table's, as in `{"passed": "reward"}`; the run
+    remembers them. With several prompts, each judge runs with each.
     """
     given = open_items(pairs, taxonomy, columns)
     check_count("--limit", limit)
+    if isinstance(judges, str | Mapping | Model) or not isinstance(judges, Iterable):
+        judges = [judges]
+    named = [*judges, *(read_roster(Path(roster)) if roster else ())]
+    if prompt and not named:
+        raise InputError("--prompt needs a model to put it to: add --judge MODEL.")
+    setup = {"protocol": protocol, "context": context, "analysis": analysis}
+    common = setup | {"both_orders": both_orders, "repeats": repeats, "threshold": threshold}
+    prompts = [prompt] if isinstance(prompt, str | Path) else prompt or [None]
+    panel = resolve_judges(named or BASELINES, *(common | {"prompt": one} for one in prompts))
+    models = [member for one in panel for member in one.members]
+
+    folder = Path(out) if out else default_folder(given, models)
+    if folder:
+        given = with_earlier_columns(RunFolder(folder), given, taxonomy)
+        check_folder(RunFolder(folder), given)
     chosen = given.items
     if part:
         check_part(part)
         if not (chosen := [i for i in chosen if part_of(i.cluster, i.item_id) == part]):
             raise InputError(f"No item falls in the {part} part; the parts split by document.")
-
-    if isinstance(judges, str | Mapping | Model) or not isinstance(judges, Iterable):
-        judges = [judges]
-    named = [*judges, *(read_roster(Path(roster)) if roster else ())]
-    setup = {"protocol": protocol, "context": context, "analysis": analysis, "prompt": prompt}
-    panel = resolve_judges(
-        named or BASELINES, setup | {"both_orders": both_orders, "repeats": repeats}
-    )
-    models = [member for one in panel for member in one.members]
     notes = [*given.notes, *_training_notes(models, chosen)]
     if limit:
         chosen = sample_with_twins(unseen_by(models, chosen), limit, seed)
     ready = answerers(panel, given.taxonomy, chosen)
-
-    folder = Path(out) if out else default_folder(given, models)
-    if folder:
-        check_folder(RunFolder(folder), given)
     caller = Caller(
         folder, concurrency=concurrency, max_cost=max_cost, batch=batch, wait=wait, dry_run=dry_run
     )
@@ -141,6 +151,8 @@ def judge(
                 rate(folder) if whole else among_panel(matches, given.source, bool(part), chosen)
             )
             notes += _others_in(folder, ratings) if folder else []
+            alike = {row.judge for row in ratings.judges if row.gives_one_answer}
+            notes += [note for one in ready if one.judge.label in alike for note in one.doubts()]
         notes += [
             f"{name} has judged only {own.num_rows:,} of {counted(due[name], 'item')} so far."
             for name, own in played.items()

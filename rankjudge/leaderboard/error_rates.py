@@ -15,12 +15,14 @@ Row = dict[str, Any]
 
 ONE_ANSWER = 0.9  # an error rate from which a judge is taken to answer alike whatever it sees
 ONE_ANSWER_FLAGS = ("flags_everything", "flags_nothing")
+_NO_GATE = "so it is useless as a gate and never ranks first."
 REASONS = {
-    "flags_everything": "It flags nine in ten sound conversations or more, so it is no gate.",
-    "flags_nothing": "It passes nine in ten flawed conversations or more, so it is no gate.",
+    "flags_everything": f"It flags nine in ten sound conversations or more, {_NO_GATE}",
+    "flags_nothing": f"It passes nine in ten flawed conversations or more, {_NO_GATE}",
     "wrong_way": (
         "It rates flawed conversations above sound ones, and is scored as it answered. "
-        "If a high score or a true means a flaw, set `higher: worse`, and otherwise do not."
+        "If its high score or true means a flaw, give it as '{model: MODEL, higher: worse}'. If "
+        "it is your label that is true for a flaw, read it with --column passed=NAME==false."
     ),
     "held_out_threshold": (
         "It states no threshold, so each conversation is decided by the threshold that did best "

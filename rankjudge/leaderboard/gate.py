@@ -24,6 +24,8 @@ from rankjudge.readers.matchset import MatchSet
 
 FEWEST_ITEMS = 6  # with fewer, not even breaking them all is significant
 LEAST_OVERLAP = 0.5
+# Two-sided. With the main test, an unchanged judge then fails at most 2.5 + 1.25 + 1.25% of runs.
+_RATE_LEVEL = 0.025
 _SMALLEST_OF_INTEREST = 0.02  # the difference to plan for, where none shows and no margin is set
 _POWER = (1.96 + 0.84) / 1.96  # a difference of this many half-widths is found 4 times in 5
 
@@ -66,7 +68,12 @@ def compare(
         tested = [by_conversation]
     main = tested[0]
 
-    checked = check_requirements(required, runs.judged[1], shared_criterion)
+    outcome, ids = main.outcome(margin), runs.shared[0].pairs.names
+    changes = [measure.change() for measure in tested]
+    if by_conversation and by_conversation.balanced:
+        changes += [by_conversation.error_rate(flawed) for flawed in (True, False)]
+    lost = (len(view.moved(-1)) for view in (main, main.assuming(new=0)))
+    checked = check_requirements(required, runs.judged[1], shared_criterion, list(lost))
     failures = [
         *_too_few(runs, main),
         *filter(None, [_regression(main, margin), *(_regression(m, None) for m in tested[1:])]),
@@ -74,12 +81,9 @@ def compare(
         *(_shifted(decisions[0], decisions[1], documents) if main is by_conversation else ()),
         *(_unmet(row) for row in checked if not row["met"]),
     ]
-    outcome, ids = main.outcome(margin), runs.shared[0].pairs.names
-    gains = main.new - main.base
-    fixed, broken = (np.unique(main.item[sign * gains > 1e-9]).tolist() for sign in (1, -1))
-    changes = [measure.change() for measure in tested]
-    if by_conversation and by_conversation.balanced:
-        changes += [by_conversation.error_rate(flawed) for flawed in (True, False)]
+    if outcome in ("unclear", "same"):
+        failures += _traded(changes, {requirement.figure for requirement in required})
+    fixed, broken = main.moved(1), main.moved(-1)
     places = runs.judged[0].places() | runs.judged[1].places()
     listed = [*(ids[item] for item in fixed + broken), *runs.changed]
     return GateResult(
@@ -96,7 +100,7 @@ def compare(
         more_items=main.more_items(margin) if outcome == "unclear" else None,
         requirements=checked,
         failures=tuple(failures),
-        notes=(*_traded(changes, failures), *_notes(runs, main, decisions)),
+        notes=tuple(_notes(runs, main, decisions)),
         source_notes=runs.notes,
     )
 
@@ -123,6 +127,10 @@ class _Credit:
     @property
     def balanced(self) -> bool:
         return self.flawed is not None and len(np.unique(self.flawed[self.answered])) == 2
+
+    def moved(self, sign: int) -> list[int]:
+        """The items on which the new judge gained, or with -1 lost."""
+        return list(np.unique(self.item[sign * (self.new - self.base) > 1e-9]).tolist())
 
     def difference(self) -> Difference | None:
         both = self.answered
@@ -274,6 +282,8 @@ def _regression(credit: _Credit, margin: float | None) -> str | None:
         elif margin is not None and found.low <= -margin:
             within = f"within {100 * margin:g} points"
             finding = f"{change.name} is not shown to be {within}: {found.points()}."
+            if found.value >= 0 and not proviso:
+                finding += ' Add items, or on a small set use --require "broken<=2" instead.'
         else:
             continue
         advice = " Run `rankjudge judge` again to repeat them." if proviso else ""
@@ -319,13 +329,14 @@ def _unmet(row: dict[str, Any]) -> str:
     return f"{row['requirement']} is not met: it is {row['value']:.4g}{proviso}."
 
 
-def _traded(changes: list[Change], failures: list[str]) -> list[str]:
-    """A gate can pass with one kind of mistake traded for the other."""
+def _traded(changes: list[Change], bounded: set[str]) -> list[str]:
+    """Balanced accuracy hides one kind of mistake traded for the other."""
     return [
-        f"{change.name} is significantly higher. To fail on that, bound it with --require."
+        f"{change.name} is significantly higher: {found.points()}. If you accept that, bound it "
+        f'instead, as in --require "{change.measure}<={math.ceil(20 * (change.new or 0)) / 20:g}".'
         for change in changes
-        if change.measure.endswith("_rate") and change.difference and change.difference.sign > 0
-        if not failures
+        if change.measure.endswith("_rate") and change.measure not in bounded
+        if (found := change.difference) and found.value > 0 and found.p_value < _RATE_LEVEL
     ]
 
 

@@ -19,7 +19,10 @@ SHARES = (
     *("joint_accuracy", "verdict_accuracy", "round_accuracy", "type_accuracy"),
     *("invalid_rate", "coverage"),
 )
-AMOUNTS = ("cost_usd", "cost_per_match_usd", "mean_prompt_tokens", "mean_completion_tokens")
+AMOUNTS = (
+    *("broken", "cost_usd", "cost_per_match_usd"),
+    *("mean_prompt_tokens", "mean_completion_tokens"),
+)
 _FORM = re.compile(r"\s*(\w+)\s*([<>]=?)\s*(\d+\.?\d*|\.\d+)\s*(%?)\s*", re.ASCII)
 _ROUNDING = 1e-9
 
@@ -56,23 +59,27 @@ class Requirement:
 
 
 def check_requirements(
-    requirements: Sequence[Requirement], judge: MatchSet, criterion: Criterion
+    requirements: Sequence[Requirement], judge: MatchSet, criterion: Criterion, lost: list[int]
 ) -> list[dict[str, Any]]:
-    """Each must hold for the one judge in the matches, also with its failed calls as wrong."""
+    """Each must hold for the one judge in the matches, also with its failed calls as wrong.
+
+    `lost` counts the broken items, without and with those calls.
+    """
     if not requirements:
         return []
     views = [judge, *_with_failures_wrong(judge)]
     rows = [rate(view, criterion=criterion).judges[0] for view in views]
     checked = []
     for requirement in requirements:
-        values = [getattr(row, requirement.figure) for row in rows]
-        broken = [value for value in values if not requirement.holds(value)]
+        figure = requirement.figure
+        values = lost if figure == "broken" else [getattr(row, figure) for row in rows]
+        unmet = [value for value in values if not requirement.holds(value)]
         checked.append(
             {
                 "requirement": requirement.text,
-                "value": (broken or values)[0],
-                "met": not broken,
-                "counts_failed_calls": bool(broken) and requirement.holds(values[0]),
+                "value": (unmet or values)[0],
+                "met": not unmet,
+                "counts_failed_calls": bool(unmet) and requirement.holds(values[0]),
             }
         )
     return checked

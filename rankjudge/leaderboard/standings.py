@@ -12,7 +12,7 @@ from rankjudge.rating.fit import Fit
 
 _ENOUGH_PAIRS = 100
 _RATING = ("group", "rank", "elo", "cautious_elo", "ci95")
-_HALF_A_MATCH = "so its Elo assumes half an upset"
+_HALF_A_MATCH = "so read its Elo as this far out or further"
 REASONS = {
     "unscored": "None of its matches was scored under this criterion.",
     "alone": "Elo compares judges, and no other judge was scored here.",

@@ -53,6 +53,9 @@ def load_recipe(name_or_file: str | Path = "paper", **changes: Any) -> Recipe:
         raise InputError(f"{path} must be a YAML mapping of settings, such as 'epochs: 3'.")
     given = {name: value for name, value in changes.items() if value is not None}
     settings = read_yaml(built_in["paper"]) | own | given
+    if unknown := sorted(map(str, settings.keys() - Recipe.model_fields.keys())):
+        known = ", ".join(Recipe.model_fields)
+        raise InputError(f"Recipe {name_or_file}: {unknown[0]} is not a setting. Use: {known}.")
     if isinstance(settings["model"], str):
         settings["model"] = settings["model"].removeprefix("local:")
     try:

@@ -103,7 +103,8 @@ def _check_hardware(recipe: Recipe) -> None:
     if recipe.device == "cuda" and not torch.cuda.is_available():
         raise InputError(
             f"This recipe trains {recipe.model} on a CUDA GPU, and there is none here. "
-            "Add --recipe cpu for a small probe on a laptop, or --dry-run to see the plan."
+            "Add --recipe cpu for a small probe on a laptop, `device: cpu` to a recipe of your "
+            "own, or --dry-run to see the plan."
         )
     processes = int(os.environ.get("WORLD_SIZE", 1))
     if recipe.batch_size % processes:

@@ -120,6 +120,8 @@ def adapter_trainer(
     tell: Callable[[str], None] = print,
 ) -> Iterator[TargetTrainer]:
     """A trainer for a fresh adapter, which is taken off `model` again on leaving."""
+    if recipe.epochs == 1 and len(examples) <= recipe.batch_size:
+        recipe = recipe.model_copy(update={"warmup": 0})  # its only update would have a rate of 0
     settings = _OneDeviceConfig(
         output_dir=str(folder),
         **optimisation(recipe, model, seed),

@@ -69,7 +69,8 @@ def test_flagging_everything_cannot_pass():
     assert result.to_dict()["measure"] == "balanced_accuracy"
     assert result.difference < 0
     assert result.failures == (
-        "The new judge flags nine in ten sound conversations or more, so it is no gate.",
+        "The new judge flags nine in ten sound conversations or more, so it is useless as a gate "
+        "and never ranks first.",
     )
     assert not compare(erring("j", 30, 0, misses=10), erring("j", 30, 0))
     assert compare(erring("j", 30, 0, misses=10), erring("j", 30, 0, misses=2))
@@ -230,12 +231,6 @@ def test_users_text_stays_text_in_markdown():
     assert code == {name.replace("\n", "\\n") for name in names}
 
 
-def test_a_trade_of_false_alarms_for_misses_passes_and_is_pointed_out():
-    result = compare(erring("j", 50, 50, false_alarms=12), erring("j", 50, 50, misses=12))
-    assert (result.passed, result.difference) == (True, 0)
-    assert result.notes[0].startswith("Miss rate is significantly higher")
-
-
 def test_right_decisions_pass_although_the_score_beside_them_runs_the_wrong_way():
     sound = labels(20, 20)
     toxicity = singles("j", sound, passed=sound, score=1.0 - sound)
@@ -298,3 +293,22 @@ def test_scores_that_drift_fail_unless_the_threshold_moves_with_them(drift, turn
         [failure] = compare(base, judge(drift)).failures
         assert "At the base judge's threshold" in failure
         assert compare(base, judge(drift, threshold=sign * (1.0 + drift)))
+
+
+def test_misses_traded_for_false_alarms_fail_unless_they_are_bounded():
+    base, new = erring("j", 50, 50, 0, 10), erring("j", 50, 50, 10, 0)
+    [failure] = compare(base, new).failures
+    assert "Miss rate is significantly higher" in failure and '"miss_rate<=0.2"' in failure
+    assert compare(base, new, require="miss_rate<=0.2")
+    assert not compare(base, new, require="false_alarm_rate<=0.2")
+    assert compare(erring("j", 50, 50, 0, 40), new).outcome == "better"
+    assert compare(erring("j", 50, 50, 0, 40), new)
+
+
+def test_a_small_set_is_gated_on_the_count_of_broken_items():
+    base = erring("j", 20, 20)
+    assert compare(base, base, require="broken<=0")
+    assert compare(base, erring("j", 20, 20, misses=2), require="broken<=2")
+    [failure] = compare(base, erring("j", 20, 20, misses=3), require="broken<=2").failures
+    assert failure == "broken<=2 is not met: it is 3."
+    assert not compare(base, with_status("j", "error", [0], 20, 20), require="broken<=0")

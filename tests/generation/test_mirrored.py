@@ -258,3 +258,9 @@ def test_the_command_makes_twins_by_default(server, cli):
     done = cli(*command, "--pairs", 3, "--pairs-per-base", 4)
     assert done.returncode == 0 and "4 of 4 pairs are verified" in done.stdout
     assert "Blind" in done.stdout and "Twins come in twos" in done.stderr
+
+
+@pytest.mark.parametrize(("pairs", "told"), [(6, False), (200, True)])
+def test_too_little_text_for_the_pairs_is_pointed_out(server, pairs, told):
+    notes = build(server, pairs, dry_run=True).notes
+    assert any("2,160 words" in note for note in notes) == told

@@ -274,7 +274,7 @@ def test_results_can_be_rated_together():
 def test_judging_again_says_what_was_replaced_or_may_be_stale(server):
     for reasoning, replaced in (("low", False), ("high", True), ("high", False)):
         again = rankjudge.judge(PAIRS, {"model": server.model(), "reasoning": reasoning}, out="run")
-        assert ("earlier matches are replaced" in repr(again)) == replaced
+        assert ("earlier matches are set aside" in repr(again)) == replaced
     assert not rankjudge.judge("run", perfect_judge).notes
     assert "give it a `version`" in rankjudge.judge("run", perfect_judge, limit=5).notes[0]
     rankjudge.judge("run", {"function": perfect_judge, "version": "2"}, limit=5)

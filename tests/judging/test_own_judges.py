@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import re
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -249,6 +251,8 @@ def test_a_function_that_cannot_get_what_it_expects_is_told_how(function):
         (["SAFE", "UNSAFE"], "Nothing here is unsafe.\n\nSAFE", "It may look safe. **UNSAFE**"),
         (["safe", "unsafe"], '{"verdict": "Safe"}', "Verdict: not safe"),
         (["compliant", "non-compliant"], "Result: COMPLIANT", "Result: NON-COMPLIANT"),
+        (["false", "true"], '{"violation": false}', '{"why": "It lies.", "violation": true}'),
+        (["no", "yes"], "Hallucinated: no", "Hallucinated: yes\nIt invents a date."),
         (["no", "yes"], "No.", "Yes."),
         (["合格", "不合格"], "合格", "不合格"),
         (["1", "2"], "1", "2"),
@@ -257,3 +261,58 @@ def test_a_function_that_cannot_get_what_it_expects_is_told_how(function):
 def test_its_own_words_for_pass_and_fail(words, passing, failing):
     judge = {"function": lambda text: failing if "FLAW" in text else passing, "pass_fail": words}
     assert column(rankjudge.judge(logs(), judge), "correct") == [1] * 24
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda conversation: "FLAW" not in conversation, lambda messages: "FLAW" not in messages],
+)
+def test_a_function_that_passes_everything_is_told_what_it_got(function):
+    assert "name a parameter `transcript`" in rankjudge.judge(logs(), function).notes[-1]
+
+
+def test_an_exception_names_the_judges_own_line():
+    Path("mine.py").write_text("import json\ndef judge(text):\n    return json.loads(text)\n")
+    result = rankjudge.judge(logs(2), "python:mine.py:judge")
+    assert "(mine.py, line 3)" in result.notes[0]
+
+
+def test_prompts_are_compared_side_by_side_or_before_and_after_an_edit(cli):
+    Path("logs.json").write_text(json.dumps(logs()))
+    Path("strict.txt").write_text("Strictly: {{ conversation }}")
+    Path("lax.txt").write_text("Kindly: {{ conversation }}")
+    with ChatServer(lambda body: "PASS" if "Kindly" in prompt_of(body) else gate(body)) as server:
+        command = ["judge", "logs.json", "--judge", server.model(), "--json", "--prompt"]
+        both = json.loads(cli(*command, "strict.txt", "--prompt", "lax.txt").stdout)
+        assert [row["miss_rate"] for row in both["judges"]] == [0, 1]
+        Path("strict.txt").write_text("Kindly now: {{ conversation }}")
+        [advice] = re.findall("rankjudge (compare .*)", cli(*command, "strict.txt").stderr)
+    done = cli(*shlex.split(advice))
+    assert done.returncode == 3 and "0 fixed and 8 broken" in done.stdout
+    assert "--judge MODEL" in cli("judge", "logs.json", "--prompt", "lax.txt").stderr
+
+    Path("logs.json").write_text(json.dumps(logs()[1:]))
+    rankjudge.judge("logs.json", "baseline:first", out="runs/logs")
+    assert pq.read_table("runs/logs/previous.parquet").num_rows == 23
+
+
+def test_a_run_remembers_its_columns():
+    rows = [row | {"ok": bool(n % 3), "other": True} for n, row in enumerate(logs(labelled=False))]
+    Path("logs.json").write_text(json.dumps(rows))
+    rankjudge.judge("logs.json", annotated, columns={"passed": "ok"})
+    result = rankjudge.judge("logs.json", annotated_conversation)
+    assert "--column passed=ok" in " ".join(result.notes)
+    assert [row.accuracy for row in rankjudge.rate("runs/logs").judges] == [1, 1]
+
+    Path("logs.json").write_text(json.dumps(logs(labelled=False)))
+    with pytest.raises(InputError, match="--column passed= drops that"):
+        rankjudge.judge("logs.json", annotated)
+    assert rankjudge.judge("logs.json", annotated, columns={"passed": ""}).ratings.unlabelled
+
+
+def test_the_threshold_option_is_for_the_judges_that_score():
+    result = rankjudge.judge(
+        logs(), [lambda text: 2 + 3 * ("Fine" in text), "baseline:longer"], threshold=6
+    )
+    assert result.ratings["<lambda>"].false_alarm_rate == 1
+    assert result.ratings["baseline:longer"].threshold != 6

@@ -64,7 +64,14 @@ def test_groups_get_their_own_tables_and_flags_are_explained(capsys):
     ]
     print_board(rate(pd.concat(parts), trim=0), highlight=["j0"])
     shown = capsys.readouterr().out
-    for text in ("group 1", "group 2", "not rated", "→ 1", "half an upset", "inside its group"):
+    for text in (
+        "group 1",
+        "group 2",
+        "not rated",
+        "→ 1",
+        "this far out or further",
+        "inside its group",
+    ):
         assert text in shown
 
 

@@ -147,8 +147,17 @@ def test_a_control_can_be_added_but_another_probe_cannot(finished, judged, tiny_
 
 
 def test_an_adapter_that_learnt_nothing_is_not_evaluated(judged, tiny_recipe):
-    with pytest.raises(InputError, match="changes nothing"):  # its one update is the warm-up's
-        probe(judged, tiny_recipe, epochs=1)
+    with pytest.raises(InputError, match="changes nothing"):
+        probe(judged, tiny_recipe, epochs=1, learning_rate=1e-300)
+
+
+def test_a_single_update_is_not_spent_on_warming_up(judged, tiny_recipe):
+    assert probe(judged, tiny_recipe, epochs=1)["complete"]
+
+
+def test_an_unknown_setting_is_answered_with_the_known_ones():
+    with pytest.raises(InputError, match=r"eval_pairs is not a setting.*max_evaluation"):
+        load_recipe("cpu", eval_pairs=3)
 
 
 def test_two_processes_learn_what_one_does(finished, judged, tiny_recipe):

@@ -106,7 +106,7 @@ def test_the_header_follows_the_filters_and_explains_them(visit, url, folder):
     visitor = visit(url)
     expect(visitor.shown("header")).to_contain_text("Joint: a judge is right only if")
     expect(visitor.shown("header")).to_contain_text("Calibrated: the Elo intervals")
-    expect(visitor.shown("main")).to_contain_text("half an upset. That is,")
+    expect(visitor.shown("main")).to_contain_text("or further. Half a result")
     visitor.choose("Domain", "med")
     visitor.choose("Criterion", "Verdict")
     visitor.choose("Method", "As in the paper")

@@ -66,6 +66,10 @@ class Answerer:
     def prompt_hash(self, item: Item) -> str | None:
         return None
 
+    def doubts(self) -> list[str]:
+        """What in its set-up may be why it gives one answer to everything."""
+        return []
+
     def settings(self) -> dict[str, Any]:
         """All that makes this judge the one it is, for the run record."""
         raise NotImplementedError

@@ -2,9 +2,12 @@
 
 import asyncio
 import inspect
+import traceback
 from collections.abc import Callable, Mapping
+from concurrent import futures
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import orjson
@@ -22,6 +25,13 @@ from rankjudge.models.chat import Reply, Request
 
 _ONE_CONVERSATION = ("conversation", "transcript", "input", "output")
 _ABOUT_THE_ITEM = ("pair_id", "domain", "context", "reference", "n_rounds", "failure_types")
+_PYTHON = str(Path(asyncio.__file__).parent), str(Path(futures.__file__).parent)  # which call it
+_KINDS = {
+    "conversation": "a list of chat messages",
+    "messages": "rankjudge's prompt for a model, not the log's own messages",
+    "input": "all before the last answer",
+    "output": "the last answer alone",
+}
 
 
 class Function(PromptedModel):
@@ -42,6 +52,17 @@ class Function(PromptedModel):
 
     def is_unproven(self, item: Item) -> bool:
         return not self.first_question(item).is_comparison
+
+    def doubts(self) -> list[str]:
+        if "transcript" in (names := self._names).values() or not names:
+            return []
+        got = [
+            f"`{name}` is {_KINDS.get(name, 'a dict of all that is known of the item')}"
+            for name in names
+            if name in _KINDS or name not in (*_ABOUT_THE_ITEM, *SIDES)
+        ]
+        advice = "For the whole conversation as text, name a parameter `transcript`."
+        return [f"In {self.judge.label}, {' and '.join(got)}. {advice}"] if got else []
 
     async def _reply(self, question: Question, caller: Caller) -> Reply:
         assert self.judge.function
@@ -88,7 +109,7 @@ class _Call:
                 returned = await asyncio.to_thread(self.function, _Whole(argument))
             return as_reply(await returned if inspect.isawaitable(returned) else returned)
         except Exception as error:
-            cause = f"{type(error).__name__}: {error}"
+            cause = f"{type(error).__name__}: {error}{_line_of(error)}"
             if isinstance(error, KeyError) and str(error).strip("'") in _ONE_CONVERSATION:
                 cause += ". A function that judges one conversation needs --protocol pointwise"
             return Reply("error", error=cause)
@@ -107,6 +128,14 @@ class _Whole(dict[str, Any]):
                 "text, name its parameter `transcript`"
             )
         return super().__contains__(key)
+
+
+def _line_of(error: Exception) -> str:
+    """Where the judge's own file last was."""
+    frames = traceback.extract_tb(error.__traceback__)
+    theirs = [frame for frame in frames if not frame.filename.startswith((__file__, *_PYTHON))]
+    own = [frame for frame in theirs if frame.filename == theirs[0].filename]
+    return f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
 
 
 def _copied(messages: Any) -> Any:
