@@ -10,7 +10,7 @@ from rankjudge.core.records import CREDIT_COLUMNS
 from rankjudge.rating.arrays import Flags, Floats, Indices
 from rankjudge.rating.connectivity import informative
 from rankjudge.rating.eip import eip
-from rankjudge.rating.fit import judge_order, sample_orders
+from rankjudge.rating.fit import sample_orders
 from rankjudge.readers.audit_labels import EXCLUDED
 
 SHARES = (0.1, 0.2, 0.5, 0.8)
@@ -71,10 +71,6 @@ def _rated(study: Study) -> Flags:
 
 def _variants(study: Study) -> Iterator[tuple[str, Floats, Floats]]:
     ours, credit, kept = _scores(study), study.cautious_credit, _rated(study)
-
-    def refit(pairs: Flags) -> Floats:
-        return judge_order(credit[pairs], study.method, ours)
-
     table = study.results.table
     for criterion, column in CREDIT_COLUMNS.items():
         same = table[column].equals(table[CREDIT_COLUMNS[study.ratings.criterion]])
@@ -89,17 +85,21 @@ def _variants(study: Study) -> Iterator[tuple[str, Floats, Floats]]:
         scores = ours.copy()
         scores[rated] = eip(credit[np.ix_(complete, rated)])[0]
         yield "EIP in place of Elo", ours, scores
-    if (trimmed := study.ratings.fates["trimmed"][study.rows]).any():
-        yield "Without the cut", ours, refit(kept | trimmed)
     yield "Pairwise against pointwise", *_by_protocol(study, ours)
 
+    pool = kept | study.ratings.fates["trimmed"][study.rows]
+    samples = {"Without the cut": (kept, pool)} if (pool != kept).any() else {}
     if study.results.knows("generator"):
         generators, of_pair = study.of_pair("generator")
         # Against the others' pairs, since a part agrees with the whole that contains it.
         for index, name in enumerate(generators[: 1 if len(generators) == 2 else None]):
             own, rest = (kept & part for part in (of_pair == index, of_pair != index))
             if own.any() and rest.any():
-                yield f"Pairs by {name} against the rest", refit(own), refit(rest)
+                samples[f"Pairs by {name} against the rest"] = own, rest
+    if samples:
+        chosen = np.concatenate(list(samples.values()))[:, pool]
+        orders = sample_orders(credit[pool], chosen, study.method, ours)
+        yield from zip(samples, orders[::2], orders[1::2], strict=True)
 
 
 def _by_protocol(study: Study, elo: Floats) -> tuple[Floats, Floats]:

@@ -99,18 +99,14 @@ class Study:
     def kept(self) -> Flags:
         return self.ratings.fates["kept"][self.rows]
 
-    @cached_property
+    @property
     def here(self) -> Ratings:
         """The ratings on this domain's pairs."""
-        if self.domain is None:
-            return self.ratings
-        pairs = np.zeros(len(self.results.pair_ids), bool)
-        pairs[self.rows] = True
-        return self.ratings.on(pairs)
+        return self.ratings if self.domain is None else self.ratings.in_domain(self.domain)
 
     @property
     def board(self) -> tuple[Standing, ...]:
-        return self.ratings.judges if self.domain is None else self.here.judges
+        return self.here.judges
 
     @property
     def clusters(self) -> Indices:

@@ -1,8 +1,9 @@
 """The result of rating: a leaderboard, and the views of it that are worked out on demand."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -52,6 +53,7 @@ class Ratings:
     fit: Fit
     labels: dict[str, str]  # audit labels, by pair id
     within: Flags | None = None  # the pairs that the board is about, if not all of them
+    tallied: Callable[[], list[Tally]] | None = None  # the judges' figures on those
 
     @cached_property
     def credit(self) -> Floats:
@@ -61,7 +63,7 @@ class Ratings:
     @cached_property
     def judges(self) -> tuple[Standing, ...]:
         """The leaderboard, best first."""
-        (tallies,) = self._tally([self._pairs])
+        tallies = self.tallied() if self.tallied else self._tally([self._pairs])[0]
         return standings(self.results.judges, self.fit, self.cautious_fit, tallies, self._gates())
 
     def __getitem__(self, judge: str) -> Standing:
@@ -149,14 +151,6 @@ class Ratings:
         """On items with no label: flag rates, agreement, and the true failure rate if known."""
         return describe_unlabelled(self.results.log) if self.results.log else None
 
-    def on(self, pairs: Flags) -> "Ratings":
-        """The board of some of the pairs, refitted after the one global cut."""
-        rated = self.sheet.only(pairs & self.fates["kept"])
-        refit = fit(rated, self.method, clusters=self.results.clusters)
-        overall = self.results.caveats()
-        notes = [note for note in self.notes if note not in overall]
-        return replace(self, fit=refit, within=pairs, notes=(*notes, *self.results.caveats(pairs)))
-
     @property
     def curation(self) -> dict[str, int]:
         """How many pairs there are, and how many met each fate."""
@@ -188,21 +182,29 @@ class Ratings:
             for pair in np.argsort(-self.pair_elo, kind="stable").tolist()
         ]
 
-    @cached_property
+    @property
     def domains(self) -> dict[str, tuple[Standing, ...]]:
-        """A leaderboard for each domain, refitted on its pairs after the one global cut."""
-        domains = self.results.domains
-        if len(domains) == 1:
-            return dict.fromkeys(domains, self.judges)
-        parts = [np.bincount(pairs, minlength=self.sheet.pairs) > 0 for pairs in domains.values()]
-        return {
-            name: standings(
-                self.results.judges, part.fit, part.cautious_fit, figures, part._gates()
+        """A leaderboard for each domain."""
+        return {name: self.in_domain(name).judges for name in self.results.domains}
+
+    @cached_property
+    def in_domain(self) -> Callable[[str], "Ratings"]:
+        """Gives a domain's ratings, refitted on its pairs after the one global cut."""
+        results, size = self.results, self.sheet.pairs
+        parts = {name: np.bincount(at, minlength=size) > 0 for name, at in results.domains.items()}
+        tallies = cache(lambda: dict(zip(parts, self._tally(list(parts.values())), strict=True)))
+
+        def refitted(name: str) -> Ratings:
+            rated, overall = self.sheet.only(parts[name] & self.fates["kept"]), results.caveats()
+            return replace(
+                self,
+                fit=fit(rated, self.method, clusters=results.clusters),
+                notes=(*(n for n in self.notes if n not in overall), *results.caveats(parts[name])),
+                within=parts[name],
+                tallied=lambda: tallies()[name],
             )
-            for name, part, figures in zip(
-                domains, map(self.on, parts), self._tally(parts), strict=True
-            )
-        }
+
+        return cache(refitted) if len(parts) > 1 else lambda _: self
 
     @cached_property
     def eip(self) -> dict[str, Any]:

@@ -40,6 +40,8 @@ def laplacian(links: Floats) -> Floats:
 def distinct_rows(rows: NDArray[np.integer]) -> tuple[Indices, Indices]:
     """A number for each row that only its equals share, and where to find a row of each number."""
     whole = np.ascontiguousarray(rows).view(f"V{rows[0].nbytes}").ravel()
+    if whole.itemsize <= 8:  # numbers sort several times as quickly
+        whole = whole.astype("V8").view(np.uint64)
     _, example, number = np.unique(whole, return_index=True, return_inverse=True)
     return number, example
 

@@ -136,19 +136,8 @@ def first_fit(credit: Sheet, method: Method) -> tuple[Floats | None, list[tuple[
 
 
 @one_thread()
-def judge_order(credit: Floats, method: Method, near: Floats) -> Floats:
-    """Scores in the order of `fit`'s Elo in its first group, and NaN outside. `near` is a guess."""
-    scores = np.full(len(near), np.nan)
-    for members, results, wins in islice(_split(Sheet.of(credit)), 1):
-        start = None if np.isnan(near[members]).any() else near[members] / ELO_PER_LOGIT
-        likelihood = Likelihood(results, method, wins)
-        scores[members] = merge_ties(ELO_PER_LOGIT * likelihood.maximise(start, for_order=True))
-    return scores
-
-
-@one_thread()
 def sample_orders(credit: Floats, samples: Flags, method: Method, elo: Floats) -> Floats:
-    """`judge_order` on each row of `samples`, given the `elo` on all the pairs.
+    """For each row of `samples`, `_order` on its pairs. `elo` is that of nearly all the pairs.
 
     A large sample's maximum lies so near the whole's that one step, taken to second order, finds
     it to within a few hundredths of the sample's own error. Any other sample is fitted in full.
@@ -170,7 +159,7 @@ def sample_orders(credit: Floats, samples: Flags, method: Method, elo: Floats) -
         near = np.max(reach, axis=(0, 2)) < _ONE_STEP
         orders[:, members] = [merge_ties(elo[members] + ELO_PER_LOGIT * row) for row in step]
     for index in np.flatnonzero(~near):
-        orders[index] = judge_order(credit[samples[index]], method, elo)
+        orders[index] = _order(credit[samples[index]], method, elo)
     return orders
 
 
@@ -183,6 +172,16 @@ def pair_elo(credit: Sheet, judges: Fit) -> Floats:
             pairs, difficulty = pair_difficulty(judges.elo[members] / ELO_PER_LOGIT, results)
             elo[pairs] = ELO_PER_LOGIT * difficulty
     return merge_ties(elo)
+
+
+def _order(credit: Floats, method: Method, near: Floats) -> Floats:
+    """Scores in the order of `fit`'s Elo in its first group, and NaN outside. `near` is a guess."""
+    scores = np.full(len(near), np.nan)
+    for members, results, wins in islice(_split(Sheet.of(credit)), 1):
+        start = None if np.isnan(near[members]).any() else near[members] / ELO_PER_LOGIT
+        likelihood = Likelihood(results, method, wins)
+        scores[members] = merge_ties(ELO_PER_LOGIT * likelihood.maximise(start, for_order=True))
+    return scores
 
 
 def _split(credit: Sheet) -> Iterator[tuple[Indices, Sheet, Floats]]:

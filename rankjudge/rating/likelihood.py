@@ -41,7 +41,9 @@ class Likelihood:
         leads = (self._earned[one] - self._earned[other])[self._scored[one] == self._scored[other]]
         self._draw = 2 * leads[leads > 1e-7].min(initial=0.5) / (credit.judges - 1)
 
-    def maximise(self, start: Floats | None = None, *, for_order: bool = False) -> Floats:
+    def maximise(
+        self, start: Floats | None = None, tolerance: float = 1e-5, *, for_order: bool = False
+    ) -> Floats:
         """Newton's method with step halving.
 
         `for_order` stops as soon as the error is too small to change the order of the judges.
@@ -53,7 +55,7 @@ class Likelihood:
             longest = np.abs(step).max()
             # After a Newton step, the error that remains is about the square of the step.
             enough = np.diff(np.sort(strength + step)).min() / 4 if for_order else 0
-            if longest**2 < max(1e-5, enough) or gradient @ step < 1e-14:
+            if longest**2 < max(tolerance, enough) or gradient @ step < 1e-14:
                 return strength + step
             step *= min(1, 3 / longest)
             floor = value - 1e-10 * (1 + abs(value))
@@ -70,7 +72,9 @@ class Likelihood:
 
         `clusters` numbers each pair's cluster. Without it, pairs are independent.
         """
-        strength = self.maximise(start)  # the pass that finds the errors takes the last step
+        # The pass that finds the errors takes the last step. They are off by about the tolerance's
+        # share of themselves, which matters less as they shrink.
+        strength = self.maximise(start, float(np.clip(2e-8 * self._scored.min(), 1e-5, 4e-4)))
         judges = len(strength)
         if clusters is None:
             scatter, freedom = np.zeros((judges, judges)), np.full(judges, np.inf)

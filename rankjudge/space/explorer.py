@@ -109,10 +109,11 @@ class Explorer:
                 np.argmax(list(ratings.fates.values()), axis=0),
             )
             figures = zip(study.results.pair_ids, *(c.tolist() for c in columns), strict=True)
+            by_elo = not study.results.only_singles  # every single is counted
             for name, right, scored, elo, fate in figures:
                 if scored:
                     rows[name].update(right=right, scored=scored, accuracy=right / scored)
-                if scored and not study.results.only_singles:  # every single is counted
+                if scored and by_elo:
                     rows[name].update(elo=None if elo != elo else elo, fate=fates[fate])
         for row in rows.values():
             rated = "scored" in row and row.get("fate", "kept") == "kept"
