@@ -20,6 +20,7 @@ USUAL = {
     "features": [],
     "resume": [],
     "logs": [],
+    "release": [],
     "ragged": [],
     "rating": [],
     "metric": [],

@@ -64,7 +64,7 @@ def with_earlier_columns(run: RunFolder, given: Items, taxonomy: str | Path | No
         again = open_items(given.source.given, taxonomy, kept | dict(given.source.columns))
     except InputError as error:
         raise InputError(f"{error} {said}; --column {min(kept)}= drops that.") from error
-    return again._replace(notes=(*again.notes, f"{said}, and still does."))
+    return again._replace(notes=[*again.notes, f"{said}, and still does."])
 
 
 def is_own(run: RunFolder, given: Items) -> bool:

@@ -102,7 +102,7 @@ def judge(
         raise InputError("--prompt needs a model to put it to: add --judge MODEL.")
     setup = {"protocol": protocol, "context": context, "analysis": analysis}
     common = setup | {"both_orders": both_orders, "repeats": repeats, "threshold": threshold}
-    prompts = [prompt] if isinstance(prompt, str | Path) else prompt or [None]
+    prompts = [prompt] if not prompt or isinstance(prompt, str | Path) else list(prompt)
     panel = resolve_judges(named or BASELINES, *(common | {"prompt": one} for one in prompts))
     models = [member for one in panel for member in one.members]
 
