@@ -17,7 +17,7 @@ from rankjudge.core.errors import InputError
 from rankjudge.core.records import MATCH_ORDER, WHOLE_LABEL, Item, items_table
 from rankjudge.core.text import counted, digest
 from rankjudge.judging.judges import Judge
-from rankjudge.judging.matches import item_columns, rescored
+from rankjudge.judging.matches import item_columns, of_items, rescored
 from rankjudge.readers.items import read_items
 from rankjudge.readers.runs import RunFolder
 from rankjudge.readers.sources import Items, Source, open_items, open_source
@@ -267,7 +267,7 @@ def _asked_alike(before: Item | None, now: Item) -> bool:
 
 def _stale(matches: pa.Table, items: Mapping[str, Item]) -> Any:
     """The hash tells of an edit that was made in the run's own table."""
-    now = _of_items(matches, items)
+    now = of_items(matches["pair_id"], item_columns(items.values()))
     edited = is_true(now["pair_id"].is_null())
     edited = edited | is_true(pc.not_equal(now["item_hash"], matches["item_hash"]))
     # A pair's prompt asks where the flaw is only if its label says.
@@ -281,7 +281,8 @@ def _stale(matches: pa.Table, items: Mapping[str, Item]) -> Any:
 
 def _relabelled(matches: pa.Table, judgments: pa.Table, items: Mapping[str, Item]) -> pa.Table:
     """With what their items say now. One of format 1 has no judgments, and leaves if relabelled."""
-    now, differs = _of_items(matches, items), np.zeros(len(matches), bool)
+    now = of_items(matches["pair_id"], item_columns(items.values()))
+    differs = np.zeros(len(matches), bool)
     for name in now.column_names:
         if name in WHOLE_LABEL.values():
             before, after = (table[name].cast("string").fill_null("") for table in (matches, now))
@@ -297,12 +298,6 @@ def _relabelled(matches: pa.Table, judgments: pa.Table, items: Mapping[str, Item
         if own := matches.filter(again & is_among(matches["judge"], [judge])):
             parts.append(rescored(own, judgments.filter(_among(judgments, own)), items))
     return pa.concat_tables(parts)
-
-
-def _of_items(matches: pa.Table, items: Mapping[str, Item]) -> pa.Table:
-    """For each match, the columns that its item would give it now."""
-    table = pa.table(item_columns(list(items.values())))
-    return table.take(pc.index_in(matches["pair_id"], table["pair_id"]))
 
 
 def _set_aside(run: RunFolder, judges: set[str], withdrawn: set[str]) -> list[str]:

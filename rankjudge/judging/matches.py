@@ -1,7 +1,7 @@
 """Judgments as tables: one row for each, and the matches that they add up to."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from operator import attrgetter
 from pkgutil import resolve_name
 from typing import Any
@@ -26,6 +26,7 @@ from rankjudge.core.records import (
     Item,
     Judgment,
     matches_table,
+    rows_table,
 )
 from rankjudge.core.scoring import award_credit
 from rankjudge.judging.judges import Judge
@@ -48,12 +49,21 @@ _OF_ITEM = {
 _OF_JUDGE = ("judge", "model", "threshold", "higher", "protocol", "prompt_hash")
 
 
-def item_columns(items: Sequence[Item]) -> Columns:
-    return _typed({name: list(map(attrgetter(field), items)) for name, field in _OF_ITEM.items()})
+def item_columns(items: Collection[Item]) -> pa.Table:
+    cells = {name: list(map(attrgetter(field), items)) for name, field in _OF_ITEM.items()}
+    return pa.table(_typed(cells))
 
 
-def scored_matches(judge: Answerer, judged: Judged) -> pa.Table:
-    """A match for each item. With repeats, it earns the mean of their credit."""
+def of_items(ids: Any, columns: pa.Table) -> pa.Table:
+    """The row of `item_columns` for each id."""
+    return columns.take(pc.index_in(ids, columns["pair_id"]))
+
+
+def scored_matches(judge: Answerer, judged: Judged, known: pa.Table | None = None) -> pa.Table:
+    """A match for each item. With repeats, it earns the mean of their credit.
+
+    `known` holds `item_columns`, where several judges share them.
+    """
     settings, items = judge.judge, [item for item, _ in judged]
     own: Row = {"judge": settings.label, "model": settings.public_model}
     if isinstance(settings, Judge):
@@ -64,7 +74,9 @@ def scored_matches(judge: Answerer, judged: Judged) -> pa.Table:
     columns = {name: [value] * len(items) for name, value in own.items()}
     columns["protocol"] = [protocols[item.is_pair] for item in items]
     columns["prompt_hash"] = list(map(judge.prompt_hash, items))
-    return _scored(_typed(columns), judge.protocol, judge.repeats, judged)
+    ids = pa.array([item.item_id for item in items], pa.string())
+    shared = of_items(ids, known or item_columns(items))
+    return _scored(_typed(columns) | _by_name(shared), judge.protocol, judge.repeats, judged)
 
 
 def judgments_table(judge: str, judged: Judged, matches: pa.Table) -> pa.Table:
@@ -101,7 +113,9 @@ def rescored(matches: pa.Table, judgments: pa.Table, items: Mapping[str, Item]) 
     if not (protocol := next((one for one in known if shown in (set(), set(one.sides()))), None)):
         return matches[:0]
     repeats = pc.max(judgments["repeat"]).as_py()
-    return _scored({name: matches[name] for name in _OF_JUDGE}, protocol, repeats, judged)
+    shared = {name: matches[name] for name in _OF_JUDGE}
+    shared |= _by_name(item_columns([item for item, _ in judged]))
+    return _scored(shared, protocol, repeats, judged)
 
 
 def _judgment(row: Row, form: Form | None) -> Judgment:
@@ -115,14 +129,14 @@ def _judgment(row: Row, form: Form | None) -> Judgment:
 
 
 def _typed(columns: Mapping[str, list[Any]]) -> Columns:
-    pool = pa.system_memory_pool()  # Arrow's own would keep each buffer that a column outgrew
-    return {
-        name: pa.array(cells, MATCH_SCHEMA.field(name).type, memory_pool=pool)
-        for name, cells in columns.items()
-    }
+    return {n: pa.array(cells, MATCH_SCHEMA.field(n).type) for n, cells in columns.items()}
 
 
-def _scored(of_judge: Columns, protocol: Protocol, repeats: int, judged: Judged) -> pa.Table:
+def _by_name(table: pa.Table) -> Columns:
+    return dict(zip(table.column_names, table, strict=True))
+
+
+def _scored(shared: Columns, protocol: Protocol, repeats: int, judged: Judged) -> pa.Table:
     """Each repeat is credited as a match of its own, and then they are merged."""
     rows: list[Row] = []
     for item, judgments in judged:
@@ -132,9 +146,9 @@ def _scored(of_judge: Columns, protocol: Protocol, repeats: int, judged: Judged)
             said = protocol.match(item, part) if item.is_pair else answer_columns(*part)
             rows.append(said | spent)
     each = np.arange(len(judged)).repeat(repeats)
-    shared = of_judge | item_columns([item for item, _ in judged])
     columns = {name: column.take(each) for name, column in shared.items()}
-    columns |= _typed({name: [row.get(name) for row in rows] for name in set().union(*rows)})
+    named = pa.schema(map(MATCH_SCHEMA.field, set().union(*rows)))
+    columns |= _by_name(rows_table(rows, named))
     scored = award_credit(matches_table(columns))
     if repeats == 1:
         return scored

@@ -22,7 +22,7 @@ from rankjudge.judging.folders import (
 )
 from rankjudge.judging.judges import Judge
 from rankjudge.judging.kinds.baseline import BASELINES
-from rankjudge.judging.matches import judgments_table, scored_matches
+from rankjudge.judging.matches import item_columns, judgments_table, scored_matches
 from rankjudge.judging.panel import among_panel
 from rankjudge.judging.roster import JudgeLike, read_roster, resolve_judges
 from rankjudge.judging.runner import answerers, items_for, run_judges, stopped_note
@@ -128,11 +128,11 @@ def judge(
     due = {one.label: len(items_for(one, chosen, seed)) for one in panel}
     stopped = {one.answerer.judge.label: one.unreadable for one in ran if one.unreadable}
     ran.sort(key=lambda outcome: outcome.answerer.judge.label, reverse=True)
-    played, said = {}, []
+    played, said, known = {}, [], item_columns(chosen)
     while ran:  # each judge's replies are let go once they are in its tables
         outcome = ran.pop()
         name = outcome.answerer.judge.label
-        played[name] = scored_matches(outcome.answerer, outcome.judged)
+        played[name] = scored_matches(outcome.answerer, outcome.judged, known)
         said.append(judgments_table(name, outcome.judged, played[name]))
     matches, judgments = pa.concat_tables(played.values()), pa.concat_tables(said)
     notes += [f"{stopped_note(name, example)} {_KEEP_GOING}" for name, example in stopped.items()]

@@ -183,13 +183,14 @@ class Caller:
         """
         lane = self._lane(model)
         [key] = request_keys([lane.identity], request)
-        if alias:
-            self._store.add_alias(lane.hashed(alias), key)
         try:
-            return priced(model, await self._reply(lane, key, request, backend)).to(request)
+            reply = await self._reply(lane, key, request, backend)
         except Deferred:
             self._deferred += 1
             raise
+        if alias:
+            self._store.add_alias(lane.hashed(alias), key)
+        return priced(model, reply).to(request)
 
     def recall(self, model: Model, alias: str) -> Reply | None:
         """The stored answer to what was asked under `alias`, without making the request again."""

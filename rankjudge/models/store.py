@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import orjson
 
@@ -29,15 +30,22 @@ CREATE TABLE IF NOT EXISTS answers (key TEXT PRIMARY KEY, model TEXT, reply TEXT
 CREATE TABLE IF NOT EXISTS failures (key TEXT NOT NULL, model TEXT, reply TEXT NOT NULL);
 CREATE INDEX IF NOT EXISTS failures_by_key ON failures (key);
 CREATE TABLE IF NOT EXISTS limits (identity TEXT, max_tokens INT, UNIQUE (identity, max_tokens));
-CREATE TABLE IF NOT EXISTS aliases (alias BLOB PRIMARY KEY, key TEXT NOT NULL) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS weights (identity TEXT, mark TEXT, tied TEXT, UNIQUE (identity, mark));
 """
-_ADD_ALIAS = "INSERT OR IGNORE INTO aliases VALUES (?, ?)"
 
-_PACKAGE = Path(__file__).parents[1]
-_LAYERS = ("core", "models", "judging")  # those that make a judge's request and its key
+# Other code may make another request of the same alias, so aliases last as long as these layers.
+_PACKAGE, _LAYERS = Path(__file__).parents[1], ("core", "models", "judging")
 _CODE = sorted(file for layer in _LAYERS for file in _PACKAGE.glob(f"{layer}/*.py"))
-_CODE_HASH = sha256(b"".join(map(Path.read_bytes, _CODE))).digest()
+_CODE_HASH = crc32(b"".join(map(Path.read_bytes, _CODE))) >> 1
+_NEW_ALIASES = """
+BEGIN IMMEDIATE;
+DROP TABLE IF EXISTS aliases;
+CREATE TABLE aliases (alias BLOB PRIMARY KEY, key TEXT, answer INT) WITHOUT ROWID;
+"""
+# The rowid saves a search, and the key shows whether it still holds.
+_ALIASED = """
+SELECT key, CAST(reply AS BLOB) FROM aliases JOIN answers USING (key)
+WHERE alias = ? AND answers.rowid = answer
+"""
 
 
 def request_keys(identities: Iterable[str], request: Request) -> list[str]:
@@ -77,16 +85,16 @@ class Store:
             raise InputError(f"{self.path} is from a newer rankjudge; upgrade to open it.")
         # A commit then survives a killed process without waiting for the disk.
         self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
-        self._db.execute("PRAGMA cache_size = -16000")  # kB: the indexes of 100,000 replies
-        with self._db:
-            self._db.executescript(_SCHEMA)
-            if version == 1:
-                upgrade(self._db, self.path.parent)
-            if version < VERSION:
+        self._db.execute("PRAGMA cache_size = -16000")  # kB: the aliases of 200,000 replies
+        if version < VERSION:
+            with self._db:
+                self._db.executescript(_SCHEMA)
+                if version == 1:
+                    upgrade(self._db, self.path.parent)
                 self._db.execute(f"PRAGMA user_version = {VERSION}")
-            # Other code may make another request of the same alias.
-            if self._db.execute(_ADD_ALIAS, (_CODE_HASH, "")).rowcount:
-                self._db.execute("DELETE FROM aliases WHERE alias != ?", (_CODE_HASH,))
+        if self._db.execute("PRAGMA application_id").fetchone()[0] != _CODE_HASH:
+            with self._db:
+                self._db.executescript(f"{_NEW_ALIASES} PRAGMA application_id = {_CODE_HASH};")
 
     def answer(self, key: str) -> Reply | None:
         return self._reply("SELECT CAST(reply AS BLOB) FROM answers WHERE key = ?", key)
@@ -98,8 +106,7 @@ class Store:
 
     def aliased(self, alias: bytes) -> tuple[str, Reply] | None:
         """The key that `alias` stands for and its answer, if there are both."""
-        tables = "aliases JOIN answers USING (key)"
-        row = self._row(f"SELECT key, CAST(reply AS BLOB) FROM {tables} WHERE alias = ?", alias)
+        row = self._row(_ALIASED, alias)
         return row and (row[0], Reply(**orjson.loads(row[1])))
 
     def add_alias(self, alias: bytes, key: str) -> None:
@@ -108,8 +115,9 @@ class Store:
             self._write_aliases()
 
     def _write_aliases(self) -> None:
+        query = "REPLACE INTO aliases SELECT ?, key, rowid FROM answers WHERE key = ?"
         with suppress(sqlite3.Error), self._db:
-            self._db.executemany(_ADD_ALIAS, self._aliases)
+            self._db.executemany(query, self._aliases)
         self._aliases.clear()
 
     def _reply(self, query: str, key: str) -> Reply | None:

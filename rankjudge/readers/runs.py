@@ -94,7 +94,7 @@ class RunFolder:
     def holds(self, name: str, table: pa.Table) -> bool:
         """Whether the table is just what is stored, which is quicker to see than to write it."""
         start = 0
-        for rows in self.batches(name, 4096):
+        for rows in self.batches(name, 2000):
             if rows != table.slice(start, len(rows)):
                 return False
             start += len(rows)

@@ -105,7 +105,7 @@ def test_other_code_renders_again_and_pays_only_for_what_differs(server, monkeyp
     rankjudge.judge(PAIRS, server.model(), out="run")
     shown = wording.transcript
     monkeypatch.setattr(wording, "transcript", lambda said: shown(said).replace("x0", "z0"))
-    monkeypatch.setattr(store, "_CODE_HASH", b"mended")
+    monkeypatch.setattr(store, "_CODE_HASH", store._CODE_HASH ^ 1)
     result = rankjudge.judge(PAIRS, server.model(), out="run")
     assert (result.calls.calls, result.calls.reused) == (1, 3)
 
@@ -117,11 +117,13 @@ def test_a_mended_parser_reads_stored_replies(server, monkeypatch):
     assert set(result.matches["status"].to_pylist()) == {"invalid"} and not result.calls.calls
 
 
-def test_a_store_without_aliases_serves_its_replies(server):
-    rankjudge.judge(PAIRS, server.model(), out="run")
-    with closing(sqlite3.connect("run/replies.sqlite")) as db:
-        db.execute("DROP TABLE aliases")
-    assert rankjudge.judge(PAIRS, server.model(), out="run").calls.reused == 4
+def test_replies_that_moved_within_the_store_are_not_mixed_up(server):
+    first = rankjudge.judge(PAIRS, server.model(), out="run")
+    with closing(sqlite3.connect("run/replies.sqlite")) as db, db:
+        db.execute("DELETE FROM answers WHERE rowid = 1")
+        db.execute("UPDATE answers SET rowid = rowid - 1")  # as VACUUM may
+    again = rankjudge.judge(PAIRS, server.model(), out="run")
+    assert again.matches == first.matches and (again.calls.calls, again.calls.reused) == (1, 3)
 
 
 def test_long_prompts_are_not_kept():
