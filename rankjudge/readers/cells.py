@@ -17,7 +17,26 @@ from rankjudge.core.text import plain_name
 FLAGS = dict.fromkeys(("true", "yes", "y", "t", "1"), True) | dict.fromkeys(
     ("false", "no", "n", "f", "0"), False
 )
-PASSES = FLAGS | {"pass": True, "passed": True, "fail": False, "failed": False}
+PASSES = FLAGS | {
+    word: index == 0
+    for opposites in (
+        *(
+            "pass/fail",
+            "passed/failed",
+            "good/bad",
+            "ok/not ok",
+            "correct/incorrect",
+            "safe/unsafe",
+        ),
+        *("success/failure", "approved/rejected", "accepted/rejected", "acceptable/unacceptable"),
+        *("thumbs up/thumbs down", "thumbs_up/thumbs_down", "\U0001f44d/\U0001f44e"),
+    )
+    for index, word in enumerate(opposites.split("/"))
+}
+_PASSES_LISTED = (
+    "pass, fail, true, false, good, bad and their like. For other values, say which pass, as in "
+    "--column passed=THEIRS==resolved or --column 'passed=THEIRS>=4'"
+)
 VERDICTS = {
     spelling: verdict
     for verdict, spellings in {
@@ -121,7 +140,7 @@ def choices(
     column: pa.ChunkedArray, options: Mapping[str, Any], *, strict: bool = True, listed: str = ""
 ) -> Any:
     """What `options` gives for each cell, in any case. Unless `strict`, other cells are null."""
-    found = coded(column)
+    found, listed = coded(column), _PASSES_LISTED if options is PASSES else listed
     spellings = [name.casefold() for name in found.names]
     if strict:
         unknown = [name not in options and name not in _NOTHING for name in spellings]
@@ -131,6 +150,24 @@ def choices(
         )
     kind = pa.array(list(options.values())).type
     return found.mapped([options.get(name) for name in spellings], kind)
+
+
+def equal_to(column: pa.ChunkedArray, value: str) -> Any:
+    """In any case, with 5.0 as 5 and no as false. An empty cell is null, unless one is meant."""
+
+    def meaning(cell: str) -> object:
+        word = "" if cell.casefold() in _NOTHING else cell.casefold()
+        return float(word) if re.match(_NUMBER, word) else FLAGS.get(word, word)
+
+    found, wanted = coded(column), meaning(plain_name(value))
+    cells = list(map(meaning, found.names))
+    if wanted == "":
+        return found.mapped([cell == "" for cell in cells], pa.bool_()).fill_null(True)
+    if isinstance(wanted, str) and wanted not in cells:  # a slip would label all rows alike
+        raise BadCell(
+            0, f"is not {value!r}, nor is any other. It has: {', '.join(found.names):.200}"
+        )
+    return found.mapped([None if cell == "" else cell == wanted for cell in cells], pa.bool_())
 
 
 def decimals(column: pa.ChunkedArray, decimal_comma: bool) -> NDArray[np.float64]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from rankjudge.core.errors import InputError, needs_extra
 from rankjudge.readers.corpora import CORPORA
 from rankjudge.readers.files import read_text
+from rankjudge.readers.item_columns import holds_items
 from rankjudge.readers.limits import DOCUMENT, DOCX
 from rankjudge.readers.table_files import TABLE_SUFFIXES, is_table
 from rankjudge.readers.tables import Table, read_table
@@ -88,6 +89,12 @@ def _table_texts(table: Table, file_id: str, column: str | None) -> Iterator[Tex
                 yield Text(document_id, text, table.place(row), domains[row] or domain, whole=True)
             return
     found = table.first_of(*([column] if column else TEXT_COLUMNS))
+    by_message = "content" in table and "assistant" in table.sample("role")
+    if not column and (by_message or (not found and holds_items(table))):
+        raise NoTextColumn(
+            f"{table.name} holds conversations; give it with --logs. To read it as documents, "
+            "name their text with --column."
+        )
     if not found:
         lacks = f"no column {column}" if column else "no obvious text column; name it with --column"
         raise NoTextColumn(f"{table.name} has {lacks}. {table.listing()}")

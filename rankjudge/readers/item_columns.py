@@ -181,5 +181,6 @@ def _message_columns(table: Table) -> list[str]:
 
 def _is_label(table: Table, ours: str) -> bool:
     """Whether `label` says so in words: a 1 or a yes may as well mean "flawed" as "passed"."""
-    words = VERDICTS if ours == "verdict" else ("true", "false", "pass", "fail", "passed", "failed")
+    plain = ("true", "false", "pass", "fail", "passed", "failed", "good", "bad")
+    words = VERDICTS if ours == "verdict" else plain
     return any(str(cell).strip().casefold() in words for cell in table.each("label"))

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from rankjudge.core.conversations import Conversation, count_rounds, is_plain
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import DEFAULT_DOMAIN, Item, Label
-from rankjudge.core.text import counted, digest, name_key
+from rankjudge.core.text import counted, digest, encodable, name_key
 from rankjudge.readers.cells import PASSES
 from rankjudge.readers.conversations import (
     ConversationReader,
@@ -28,6 +28,7 @@ from rankjudge.readers.item_columns import (
     item_columns,
     unread_columns,
 )
+from rankjudge.readers.label_sheets import ITEM_IDS
 from rankjudge.readers.message_rows import MESSAGE_HEADERS, by_conversation
 from rankjudge.readers.tables import Table, is_blank, read_table
 
@@ -41,7 +42,7 @@ class Collected(NamedTuple):
     items: list[Item]
     notes: list[str]
     places: dict[str, str]  # each item's file and line, by id
-    unnamed: tuple[str, ...] = ()  # the ids that we derived, which are nowhere in the user's file
+    unnamed: dict[str, str]  # the same for the ids that we derived, with the row's own name
 
 
 def read_items(items: Any, columns: Mapping[str, str] | None = None) -> list[Item]:
@@ -55,14 +56,19 @@ def collect_items(tables: Sequence[Table], *, stored: bool = False) -> Collected
     notes: list[str] = []
     places: dict[str, str] = {}
     unnamed: dict[str, list[int]] = {}
+    ours: dict[str, str] = {}
     for given in filter(len, tables):
         reader = _ItemReader(given, stored)
+        called = reader.table.first_of(*ITEM_IDS)
+        names = reader.table.values(called) if called else [None] * len(reader.table)
         for row, item in reader.items():
             if not item.item_id:
                 derived = digest([item.context, *item.conversations])[:16]
                 copies = unnamed.setdefault(derived, [])
                 copies.append(len(items))
                 item = replace(item, item_id=f"{derived}-{len(copies)}" if copies[1:] else derived)
+                name = "" if is_blank(names[row]) else f" ({encodable(str(names[row])):.60})"
+                ours[item.item_id] = reader.table.place(row) + name
             if item.item_id in places:
                 raise reader.table.error(
                     row,
@@ -81,7 +87,6 @@ def collect_items(tables: Sequence[Table], *, stored: bool = False) -> Collected
                 items[at] = replace(items[at], document_id=derived)
     if extra := sum(len(copies) - 1 for copies in repeated.values()):
         notes.append(f"Kept, though the same as an earlier one: {counted(extra, 'item')}.")
-    ours = tuple(items[at].item_id for copies in unnamed.values() for at in copies)
     return Collected(items, list(dict.fromkeys(notes)), places, ours)
 
 

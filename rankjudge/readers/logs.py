@@ -31,10 +31,12 @@ def read_logs(
     notes: list[str] = []
     found: list[Log] = []
     problems: list[str] = []
-    for given in [logs] if isinstance(logs, str | Path) else logs:
-        for file in _files(local_path(given), notes):
-            with noting(problems):
-                found += _read(file, columns, notes)
+    given = [logs] if isinstance(logs, str | Path) else logs
+    files = [file for path in given for file in _files(local_path(path), notes)]
+    for file in files:
+        with noting(problems):
+            table = read_table(file, ITEM_HEADERS, columns=columns, alone=len(files) == 1)
+            found += _read(table, file, notes)
     refuse_all(problems)
     answered = [log for log in found if any(m["role"] == "assistant" for m in _said(log))]
     if not (distinct := _distinct(answered)):
@@ -67,8 +69,7 @@ def _files(path: Path, notes: list[str]) -> list[Path]:
     return folder_files(path, is_table, notes) if path.is_dir() else [path]
 
 
-def _read(file: Path, columns: Mapping[str, str] | None, notes: list[str]) -> Iterator[Log]:
-    table = read_table(file, ITEM_HEADERS, columns=columns)
+def _read(table: Table, file: Path, notes: list[str]) -> Iterator[Log]:
     if "choices" in table and "question_id" in table:
         yield from _bench_answers(table, file)
         return

@@ -182,7 +182,7 @@ class Source:
         paths = self.files["pairs"]
         names = [f"{self.given}, {path.name}" for path in paths] if paths[1:] else [self.given]
         return [
-            read_table(path, _HEADERS, name=name, columns=self.columns)
+            read_table(path, _HEADERS, name=name, columns=self.columns, alone=len(paths) == 1)
             for path, name in zip(paths, names, strict=True)
         ]
 
@@ -255,7 +255,7 @@ def open_items(
     source: Source | None = None
     if isinstance(given, Items):
         items, recorded, source, notes, places = given
-        found = Collected(items, notes, places, tuple(places))
+        found = Collected(items, notes, places, places)
     elif is_source(given):
         source = open_source(given, columns)
         found, recorded = source.collected, source.taxonomy
@@ -264,7 +264,7 @@ def open_items(
     types = chosen_taxonomy(taxonomy, recorded)
     items = with_type_names(found.items, types.type_names)
     types = fitted(types, ((i.taxonomy, i.label.failure_type) for i in items), bool(taxonomy))
-    return Items(items, types, source, found.notes, {n: found.places[n] for n in found.unnamed})
+    return Items(items, types, source, found.notes, found.unnamed)
 
 
 def _open_folder(folder: Path, name: str, given: str, *, writable: bool) -> Source:

@@ -4,6 +4,7 @@ Cells stay as they were written until a reader asks for a column as text, number
 nothing is retyped by guesswork. Whatever does not fit is refused with its file, line and column.
 """
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import is_dataclass, replace
@@ -14,13 +15,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from rankjudge.core.columns import nullable
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import Item
 from rankjudge.core.text import is_encodable, name_key
 from rankjudge.readers import cells
 from rankjudge.readers.cells import BadCell, Coded
+from rankjudge.readers.label_sheets import ITEM_IDS, SHEET, joined, without_sheets
 from rankjudge.readers.table_files import (
     Columns,
     from_arrow,
@@ -31,6 +35,8 @@ from rankjudge.readers.table_files import (
 )
 
 T = TypeVar("T")
+_TEST = re.compile(r"(.+?)(==|!=|>=|<=|>|<)(.*)")
+_ORDERS = {">=": pc.greater_equal, "<=": pc.less_equal, ">": pc.greater, "<": pc.less}
 
 
 class Table:
@@ -80,15 +86,16 @@ class Table:
     def renamed(self, columns: Mapping[str, str], *, strict: bool = True) -> "Table":
         """This table with each of their columns under our name. `columns` maps ours to theirs.
 
-        Theirs may be a field, as in `info.reward` or `votes.0`, or empty to leave ours unread.
+        Theirs may be a field, as in `info.reward` or `votes.0`, a test of one, as in `stars>=4`,
+        or empty to leave ours unread.
         Unless `strict`, one that is missing earns a note, as it does if the table has ours.
         """
         added, replaced, notes = [], set(), []
         for ours, theirs in columns.items():
-            if theirs and (found := self._field(theirs)) is not None:
+            if theirs and (found := self._tested(theirs)) is not None:
                 added.append((ours, found))
             elif theirs and strict and ours not in self:
-                raise InputError(f"{self.name} has no column {theirs}. {self.listing()}")
+                raise InputError(f"{self.name} has no column {_header(theirs)}. {self.listing()}")
             elif theirs:
                 notes.append(f"{self.name} has no column {theirs} to read as {ours}.")
                 continue
@@ -96,6 +103,22 @@ class Table:
         kept = [cell for cell in self._columns.cells if name_key(cell[0]) not in replaced]
         ignored = frozenset(name_key(ours) for ours, theirs in columns.items() if not theirs)
         return self._with(cells=[*added, *kept], notes=(*self.notes, *notes), ignored=ignored)
+
+    def _tested(self, theirs: str) -> Any:
+        """A field, or whether it passes a test. A header may look like one, and then wins."""
+        test = _TEST.fullmatch(theirs)
+        if not test or theirs.casefold() in map(str.casefold, self.headers):
+            return self._field(theirs)
+        path, sign, value = map(str.strip, test.groups())
+        if (found := self._field(path)) is None:
+            return None
+        own = self._with(cells=[(path, found)])
+        if sign in ("==", "!="):
+            equal = own._read(path, lambda raw: cells.equal_to(raw, value))
+            return equal if sign == "==" else pc.invert(equal)
+        if not re.fullmatch(r"-?\d*\.?\d+", value):
+            raise InputError(f"In {theirs}, {sign} must be followed by a number.")
+        return _ORDERS[sign](nullable(own.decimals(path)), float(value))
 
     def _field(self, path: str) -> Any:
         if path in self:
@@ -116,6 +139,10 @@ class Table:
             lines=None if lines is None else [lines[row] for row in rows],
             notes=(*self.notes, *notes),
         )
+
+    def with_column(self, name: str, values: list[Any], notes: tuple[str, ...]) -> "Table":
+        kept = [cell for cell in self._columns.cells if name_key(cell[0]) != name_key(name)]
+        return self._with(cells=[(name, values), *kept], notes=(*self.notes, *notes))
 
     def _with(self, **changes: Any) -> "Table":
         return Table(self.name, replace(self._columns, **changes))
@@ -224,12 +251,14 @@ def read_table(
     columns: Mapping[str, str] | None = None,
     strict: bool = True,
     unread: Collection[str] = (),
+    alone: bool = True,
 ) -> Table:
     """A CSV, JSON, JSON Lines, Parquet or Excel file, or a DataFrame, Dataset, Arrow table or rows.
 
     `expected` are the columns that the caller reads; a sheet's header is the line that names the
     most of them. `columns` and `strict` are as in `Table.renamed`. Messages call the table `name`.
-    A Parquet file's `unread` columns stay on disk.
+    A Parquet file's `unread` columns stay on disk. A column written `FILE:COLUMN` comes from that
+    sheet, which must match some row if the table stands `alone`.
     """
     columns = columns or {}
     for ours, theirs in columns.items():
@@ -239,11 +268,31 @@ def read_table(
         table = source
     elif isinstance(source, str | PathLike):
         path, name = local_path(fspath(source)), name or fspath(source)
-        table = Table(name, read_columns(path, name, [*expected, *columns.values()], unread))
+        headers = [*expected, *map(_header, without_sheets(columns).values())]
+        table = Table(name, read_columns(path, name, headers, unread))
     else:
         name = name or "The table"
         table = Table(name, _in_memory(source, name))
-    return table.renamed(columns, strict=strict) if columns and len(table) else table
+    if not (columns and len(table)):
+        return table
+    table = table.renamed(own := without_sheets(columns), strict=strict)
+    ids = {ours: own[ours] for ours in ("pair_id", "document_id") if own.get(ours)}
+    for ours, theirs in columns.items():
+        if place := SHEET.fullmatch(theirs):
+            header = _header(place["column"])
+            sheet = read_table(place["file"], (header, "line", "row", *ITEM_IDS, *ids.values()))
+            if sheet._tested(place["column"]) is None:
+                sheet.require(header)
+            sheet = sheet.renamed(
+                {ours: place["column"]} | {o: t for o, t in ids.items() if t in sheet}
+            )
+            found, note = joined(table, sheet, ours, alone and strict)
+            table = table.with_column(ours, found, (*sheet.notes, note))
+    return table
+
+
+def _header(theirs: str) -> str:
+    return test[1] if (test := _TEST.fullmatch(theirs)) else theirs
 
 
 def _unknown_column(ours: str, theirs: str, expected: Collection[str]) -> str:
