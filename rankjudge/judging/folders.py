@@ -19,6 +19,7 @@ from rankjudge.core.text import counted, digest
 from rankjudge.judging.judges import Judge
 from rankjudge.judging.matches import item_columns, of_items, rescored
 from rankjudge.readers.items import read_items
+from rankjudge.readers.label_sheets import without_sheets
 from rankjudge.readers.runs import RunFolder
 from rankjudge.readers.sources import Items, Source, open_items, open_source
 from rankjudge.readers.table_files import TABLE_SUFFIXES, local_path, table_suffix
@@ -151,7 +152,9 @@ def check_current(source: Source) -> None:
             continue
         judged_at = run.table_path("sources").stat().st_mtime
         try:
-            now = open_source(path, source.record.get("columns", {}).get(origin))
+            now = open_source(
+                path, without_sheets(source.record.get("columns", {}).get(origin, {}))
+            )
             if all(file.stat().st_mtime < judged_at for file in now.files["pairs"]):
                 continue
             held = {item.content_hash for item in now.items}
