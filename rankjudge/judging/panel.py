@@ -27,7 +27,11 @@ def among_panel(
     """
 
     def with_items(table: pa.Table) -> MatchSet:
-        return replace(read_matches(table), items=lambda: {item.item_id: item for item in items})
+        return replace(
+            read_matches(table),
+            items=lambda: {item.item_id: item for item in items},
+            places=lambda: source.collected.unnamed if source and items else {},
+        )
 
     answered = matches["correct"].filter(matches["correct_verdict"].is_valid())
     undiagnosed = answered.null_count or not pc.count(matches["correct"]).as_py()

@@ -111,6 +111,7 @@ def test_a_sheet_serves_judge_score_and_a_release_made_elsewhere(monkeypatch, tm
     write("logs.jsonl", json_lines(LOGS))
     run = rankjudge.judge("logs.jsonl", lambda _: False, columns=columns, out="run", progress=False)
     assert sorted(run.matches["correct"].to_pylist()) == [0, 1, 1]
+    assert run.ratings.mistakes(run.judges[0])[0]["place"] == "logs.jsonl, line 1 (007)"
     scored = rankjudge.score([True, False, True], LOGS, columns=columns)
     assert scored["verdict_accuracy"] == pytest.approx(2 / 3)
     write("logs.jsonl", json_lines(LOGS))  # newer than the run, so the release reads it again
