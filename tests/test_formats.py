@@ -132,6 +132,17 @@ def test_a_run_with_the_built_in_prompts_makes_no_call(monkeypatch):
     assert_holds(saved("runs/pairs", "matches"), earlier)
 
 
+def test_a_run_edited_in_its_own_table_releases_no_earlier_reply(monkeypatch):
+    monkeypatch.chdir("built-in")
+    rankjudge.make_release("runs/pairs", version="1.0.0", out="whole")
+    assert len(saved("whole", "matches")) == len(saved("runs/pairs", "matches"))
+    pairs = pq.read_table("runs/pairs/pairs.parquet").to_pandas()
+    pairs.loc[0, "context"] = "[redacted]"
+    pairs.to_parquet("runs/pairs/pairs.parquet")
+    released = rankjudge.make_release("runs/pairs", version="1.0.0", out="redacted")
+    assert not saved("redacted", "matches") and "Judge them again" in str(released.notes)
+
+
 def test_a_run_of_format_2_opens_whole_and_makes_no_call(tmp_path):
     shutil.copytree(Path(__file__).with_name("fixtures") / "format-2", tmp_path / "2")
     earlier = {table: saved("2/run", table) for table in ("pairs", "matches", "judgments")}

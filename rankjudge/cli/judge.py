@@ -1,5 +1,6 @@
 """`rankjudge judge`."""
 
+import os
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -87,6 +88,7 @@ def judge(
     be read. Mend its settings, and the stored replies are read again. `batch:` and `local:` models,
     and functions that compare two conversations, are never stopped.
     """
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own takes a sixth more
     from rankjudge.cli.board import print_board
     from rankjudge.cli.error_rates import mistakes_in, print_mistakes
     from rankjudge.judging import run

@@ -116,8 +116,8 @@ class Item:
         sides, answer = (SIDES, "verdict") if self.is_pair else (("messages",), "passed")
         cells = vars(self) | vars(self.label) | dict(zip(sides, self.conversations, strict=True))
         cells |= {"pair_id": self.item_id, "n_rounds": self.n_rounds}
-        own = (*sides, answer, *_ALWAYS)
-        return {n: cells.get(n) for n in _ITEM_TYPES if n in own or cells.get(n) is not None}
+        own = {*sides, answer, *_ALWAYS}
+        return {n: cell for n in _ITEM_TYPES if (cell := cells.get(n)) is not None or n in own}
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,13 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
         pass
     else:
         return _run_in_thread(coroutine)
-    return asyncio.run(coroutine)
+    results: list[T] = []
+
+    async def main() -> None:  # returns nothing, as Python 3.11 would spell out all that it did
+        results.append(await coroutine)
+
+    asyncio.run(main())
+    return results[0]
 
 
 def _run_in_thread(coroutine: Coroutine[Any, Any, T]) -> T:

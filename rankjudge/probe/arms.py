@@ -112,7 +112,8 @@ class _ResidentCaller(Caller):
     resident: Backend
 
     async def ask(self, model: Model, request: Request, **how: Any) -> Reply:
-        return await super().ask(model, request, **how | {"backend": self.resident})
+        how["backend"] = self.resident
+        return await super().ask(model, request, **how)
 
     async def __aexit__(self, failure: type[BaseException] | None, *_: object) -> None:
         try:

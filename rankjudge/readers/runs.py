@@ -78,6 +78,12 @@ class RunFolder:
             return matches_table(dict(zip(table.column_names, table, strict=True)))
         return table
 
+    def is_rewritten(self, name: str) -> bool:
+        """Whether another program has saved the table, as its encoding shows."""
+        about = pq.read_metadata(self.table_path(name))
+        ours = about.created_by.startswith("parquet-cpp") and len(about.metadata or ()) == 1
+        return not ours or about.row_group(0).column(0).compression != "ZSTD"
+
     def places(self) -> dict[str, str]:
         """The file and line of each item that came without an id, as of its last judging."""
         table = self.table("sources")

@@ -19,6 +19,7 @@ from rankjudge.judging.folders import check_current
 from rankjudge.readers.audit_labels import chosen_labels, merge_labels, read_details
 from rankjudge.readers.matches import read_matches
 from rankjudge.readers.matchset import MatchSet
+from rankjudge.readers.runs import RunFolder
 from rankjudge.readers.sources import Source
 from rankjudge.readers.taxonomy_files import BUILT_IN, default_taxonomy, fitted
 
@@ -100,6 +101,11 @@ def gather(sources: Sequence[Source], labels: Any = None, language: str | None =
             "Their `edits` and the checks on their documents are left out, as these quote them."
         )
     verification = _without_withdrawn(verification, items, edited)
+    # Format 1 kept no hash of what it judged, and only a build's ids tell which item was edited.
+    for source in with_items:
+        is_judged_only = source.is_run and "build" not in source.record
+        if is_judged_only and source.folder and RunFolder(source.folder).is_rewritten("pairs"):
+            edited = edited | {item.item_id for item in source.items}
     matches, judges = _matches(sources, items, edited, notes)
     return Contents(items, matches, verification, taxonomy, builds, judges, audit, details, notes)
 
