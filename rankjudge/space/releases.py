@@ -22,7 +22,7 @@ from rankjudge.readers.hub import hub_dataset
 from rankjudge.readers.sources import Source, open_items, open_source
 from rankjudge.readers.spreadsheets import csv_bytes
 from rankjudge.readers.table_files import local_path
-from rankjudge.readers.tables import Table, read_table
+from rankjudge.readers.tables import Table
 from rankjudge.space.audit_sheet import read_notes, save_label
 from rankjudge.space.labelling import Change, LabelledFile, file_stamp
 from rankjudge.space.replies import Replies, holds_replies
@@ -37,15 +37,12 @@ class _Served(Source):
     @cached_property
     def replies(self) -> Replies | None:
         paths = self.files["matches"]
-        return Replies(paths) if self.folder and paths and all(map(holds_replies, paths)) else None
+        if not self.folder or not paths or not all(map(holds_replies, paths)):
+            return None
+        return Replies(paths, [str(self.given / path.relative_to(self.folder)) for path in paths])
 
     def tables(self, name: str) -> list[Table]:
-        if name != "matches" or not self.folder or not self.replies:
-            return super().tables(name)
-        return [
-            read_table(table, name=str(self.given / path.relative_to(self.folder)))
-            for path, table in self.replies.tables.items()
-        ]
+        return self.replies.tables if name == "matches" and self.replies else super().tables(name)
 
     def audit_sheets(self) -> list[Any]:
         return [self.sheet] if self.sheet and self.sheet.exists() else super().audit_sheets()

@@ -3,6 +3,7 @@
 import mmap
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
@@ -13,6 +14,8 @@ import pyarrow.parquet as pq
 
 from rankjudge.core.errors import InputError
 from rankjudge.readers.match_columns import REPLY_COLUMNS
+from rankjudge.readers.table_files import read_columns
+from rankjudge.readers.tables import Table
 
 
 class Replies:
@@ -21,21 +24,16 @@ class Replies:
     In `tables`, a match's `reply` is its row number, which stays with it whatever the reader drops.
     """
 
-    def __init__(self, paths: Sequence[Path]) -> None:
-        files = [pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) for path in paths]
-        self.tables: dict[Path, pa.Table] = {}
-        for path, file in zip(paths, files, strict=True):
-            try:
-                table = file.read(
-                    [name for name in file.schema_arrow.names if name not in REPLY_COLUMNS]
-                )
-            except (pa.ArrowException, OSError) as error:
-                raise InputError(f"{path} is not a readable Parquet file: {error}") from error
-            numbers = pa.array(np.arange(len(table)) + sum(map(len, self.tables.values())))
-            self.tables[path] = table.append_column("reply", numbers.cast(pa.string()))
+    def __init__(self, paths: Sequence[Path], names: Sequence[str]) -> None:
+        self.tables: list[Table] = []
+        for path, name in zip(paths, names, strict=True):
+            found = read_columns(path, name, (), REPLY_COLUMNS)
+            numbers = np.arange(pq.read_metadata(path).num_rows) + sum(map(len, self.tables))
+            cells = [*found.cells, ("reply", pa.array(numbers).cast(pa.string()))]
+            self.tables.append(Table(name, replace(found, cells=cells)))
         # Arrow does this without the interpreter, so the rest of the start need not wait.
         worker = ThreadPoolExecutor(1)
-        self._texts = worker.submit(lambda: pa.concat_tables(map(_mapped, files)))
+        self._texts = worker.submit(lambda: pa.concat_tables(map(_mapped, paths)))
         worker.shutdown(wait=False)
 
     def of(self, match: dict[str, Any]) -> dict[str, Any]:
@@ -53,8 +51,9 @@ def holds_replies(path: Path) -> bool:
         return False
 
 
-def _mapped(file: pq.ParquetFile) -> pa.Table:
+def _mapped(path: Path) -> pa.Table:
     """Parquet cannot give one row without unpacking its neighbours; Arrow's own format can."""
+    file = pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20)
     held = [name for name in REPLY_COLUMNS if name in file.schema_arrow.names]
     schema = pa.schema((name, pa.string()) for name in REPLY_COLUMNS)
     with TemporaryFile() as scratch:
