@@ -97,6 +97,7 @@ def trial(world, random):
 
     again = matches(document, sound, world.scores(random, document, sound))
     unchanged = rankjudge.compare(stated, again)
+    bare = rankjudge.compare(chosen, matches(document, sound, np.asarray(again["score"]), None))
     found["difference"] = unchanged.interval[0] <= 0 <= unchanged.interval[1]
 
     document, sound = world.draw(random, times=8)
@@ -104,7 +105,8 @@ def trial(world, random):
     log = matches(document, sound, world.scores(random, document, sound), 0.5, labelled)
     low, high = rankjudge.rate(log).unlabelled["judges"][0]["failure_rate_interval"]
     found["failure_rate"] = low <= world.flawed <= high
-    return found | {"an unchanged judge fails": not unchanged.passed}
+    found["an unchanged judge fails"] = not unchanged.passed
+    return found | {"the same, with no threshold": not bare.passed}
 
 
 def simulate(world, runs, seed=0):

@@ -81,7 +81,8 @@ def compare(
         *(_shifted(decisions[0], decisions[1], documents) if main is by_conversation else ()),
         *(_unmet(row) for row in checked if not row["met"]),
     ]
-    if outcome in ("unclear", "same"):
+    # Where we chose a threshold, trading one mistake for the other is our doing and mostly luck.
+    if outcome in ("unclear", "same") and not any(own and own.held_out for own in decisions):
         failures += _traded(changes, {requirement.figure for requirement in required})
     fixed, broken = main.moved(1), main.moved(-1)
     places = runs.judged[0].places() | runs.judged[1].places()

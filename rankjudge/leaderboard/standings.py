@@ -108,10 +108,10 @@ def standings(
     ci95, rows = fit.ci95, []
     for number, members in enumerate(fit.groups, 1):
         ranks = 1 + (merit[members] > merit[members, None]).sum(axis=1)
-        ranks = np.where(useless[members].all(), None, ranks)  # type: ignore[call-overload]
-        columns = members, ranks, fit.elo[members], cautious.elo[members], ci95[members]
-        for index, *values in zip(*(column.tolist() for column in columns), strict=True):
-            rated[index] = dict(zip(_RATING, (number, *values), strict=True))
+        columns = np.array([fit.elo, cautious.elo, ci95])[:, members].T.tolist()
+        places = [None] * len(members) if useless[members].all() else ranks.tolist()
+        for index, rank, values in zip(members.tolist(), places, columns, strict=True):
+            rated[index] = dict(zip(_RATING, (number, rank, *values), strict=True))
     for index, (judge, tally) in enumerate(zip(judges, tallies, strict=True)):
         rating = rated.get(index) or dict.fromkeys(_RATING)
         flags: list[str] = []
@@ -132,7 +132,7 @@ def standings(
         flags += ["truncated"] * bool(tally.get("truncated"))
         flags += gates[index].get("flags", ())
         reason = " ".join(REASONS[flag] for flag in flags) or None
-        figures = tally | gates[index] | rating | {"flags": tuple(flags), "reason": reason}
+        figures: Tally = tally | gates[index] | rating | {"flags": tuple(flags), "reason": reason}
         del figures["merit"]
         row = Standing(judge, **figures)
         place = not row.scored, leaderless, not group, group or 0, -merit[index], row.failed, judge

@@ -31,7 +31,7 @@ class Cells:
 
     def per_pair(self, values: Floats) -> Floats:
         """For each pair, the mean of its cells' rows of `values`."""
-        mean = values.take(self.cell[0], axis=0)
+        mean: Floats = values.take(self.cell[0], axis=0)
         if len(self.cell) > 1:
             mean *= self.share[0, :, None]
             for cell, share in zip(self.cell[1:], self.share[1:], strict=True):

@@ -14,5 +14,6 @@ def shares():
 
 def test_intervals_cover_and_an_unchanged_judge_passes(shares):
     assert shares.pop("an unchanged judge fails") <= 0.05
+    assert shares.pop("the same, with no threshold") <= 0.05
     # 160 runs measure a coverage to about 4 points.
     assert {name: share for name, share in shares.items() if not 0.89 <= share < 1} == {}
