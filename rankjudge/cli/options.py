@@ -40,7 +40,7 @@ Columns = Annotated[
     typer.Option(
         "--column",
         metavar="OURS=THEIRS",
-        help="Read their column as ours, as in passed=reward or passed=info.ok. Repeatable.",
+        help="Read their column as ours: passed=reward, passed=labels.csv:ok, 'passed=stars>=4'.",
         show_default=False,
     ),
 ]

@@ -11,7 +11,7 @@ from rankjudge.readers.audit_labels import merge_labels
 from rankjudge.readers.match_columns import MATCH_HEADERS
 from rankjudge.readers.matchset import MatchSet, collect_matches
 from rankjudge.readers.runs import RunFolder
-from rankjudge.readers.sources import Source, is_source, open_source
+from rankjudge.readers.sources import Source, check_columns, is_source, open_source
 from rankjudge.readers.tables import read_table
 
 
@@ -52,6 +52,8 @@ def read_matches(
             name = f"Table {number}" if len(parts) > 1 else None
             theirs = None if table is not part else columns
             tables.append(read_table(table, MATCH_HEADERS, name=name, columns=theirs))
+    if len(sources) == len(parts):
+        check_columns(sources)
     agreed = ratings and all(rating == ratings[0] for rating in ratings)
     settled = any(isinstance(part, MatchSet) for part in parts)  # their callers know the names
     merged = collect_matches(tables, ratings[0] if agreed else {}, keep_names=settled)

@@ -1,7 +1,7 @@
 """A SOURCE: `starter`, a file, a run or release folder, upstream's folder, or a Hub id."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
@@ -241,6 +241,21 @@ def _find(source: str | PathLike[str]) -> Source:
     return Source(_folder_name(name), given, {"pairs": files, "matches": files})
 
 
+def check_columns(sources: Sequence[Source]) -> None:
+    """A run's tables have our names, so another `--column` for runs alone would do nothing."""
+    if not all(source.is_run for source in sources):
+        return
+    used = [one.items() for run in sources for one in run.record.get("columns", {}).values()]
+    for ours, theirs in sources[0].columns.items():
+        if not any((ours, theirs) in one for one in used):
+            run = sources[0].given
+            raise InputError(
+                f"--column does not apply to the run {run}. Give it with the file that was judged: "
+                f"rankjudge judge FILE --column {ours}={theirs} --out {run}. Every judge's stored "
+                "answers are then scored against the new labels."
+            )
+
+
 def is_source(given: object) -> bool:
     return isinstance(given, str | PathLike | Source)
 
@@ -257,7 +272,7 @@ def open_items(
         items, recorded, source, notes, places = given
         found = Collected(items, notes, places, places)
     elif is_source(given):
-        source = open_source(given, columns)
+        check_columns([source := open_source(given, columns)])
         found, recorded = source.collected, source.taxonomy
     else:
         found = collect_items([read_table(given, ITEM_HEADERS, columns=columns)])

@@ -316,3 +316,15 @@ def test_the_threshold_option_is_for_the_judges_that_score():
     )
     assert result.ratings["<lambda>"].false_alarm_rate == 1
     assert result.ratings["baseline:longer"].threshold != 6
+
+
+def test_labels_that_come_later_are_given_with_the_file_and_not_with_the_run():
+    Path("logs.json").write_text(json.dumps(logs(labelled=False)))
+    Path("labels.csv").write_text("id,ok\n" + "".join(f"{r['id']},{r['passed']}\n" for r in logs()))
+    rankjudge.judge("logs.json", annotated)
+    columns = {"passed": "labels.csv:ok"}
+    for command in (rankjudge.rate, rankjudge.judge):
+        with pytest.raises(InputError, match=r"judge FILE --column passed=labels\.csv:ok --out"):
+            command("runs/logs", columns=columns)
+    rankjudge.judge("logs.json", columns=columns, out="runs/logs")
+    assert rankjudge.rate("runs/logs", columns=columns)["annotated"].accuracy == 1
