@@ -11,6 +11,7 @@ from rankjudge.analysis.study import Study, Unavailable, sums_by, table_of
 from rankjudge.models.names import model_key
 from rankjudge.rating.arrays import Flags, Floats
 from rankjudge.rating.estimates import gap, paired
+from rankjudge.rating.fit import fit
 from rankjudge.rating.intervals import t_reach
 
 
@@ -78,8 +79,8 @@ def self_preference(study: Study) -> pa.Table:
     models = study.of_judge("model")
     rows: list[dict[str, Any]] = []
     for index, generator in enumerate(generators):
-        parts = of_pair == index, (of_pair != index) & (of_pair >= 0)
-        on, off = (study.refit(study.kept & part) for part in parts)
+        parts = study.kept & [of_pair == index, (of_pair != index) & (of_pair >= 0)]
+        on, off = (fit(study.credit[p], study.method, clusters=study.clusters[p]) for p in parts)
         if not on.groups or not off.groups:
             continue
         shared = np.intersect1d(on.groups[0], off.groups[0])

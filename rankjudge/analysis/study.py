@@ -16,7 +16,6 @@ from rankjudge.generation.cascade import merged_verification
 from rankjudge.leaderboard import Ratings, Standing, rate
 from rankjudge.leaderboard.results import Results
 from rankjudge.rating.arrays import Flags, Floats, Indices
-from rankjudge.rating.fit import Fit, fit
 from rankjudge.rating.likelihood import Method
 from rankjudge.readers.audit_labels import chosen_labels
 from rankjudge.readers.cells import coded
@@ -112,11 +111,6 @@ class Study:
     def clusters(self) -> Indices:
         """A number for each pair, shared by those that are not independent."""
         return self.results.independent[self.rows]
-
-    def refit(self, pairs: Flags) -> Fit:
-        """The fit to some of this domain's pairs."""
-        clusters = None if self.results.clusters is None else self.clusters[pairs]
-        return fit(self.credit[pairs], self.method, clusters=clusters)
 
     @cached_property
     def ranked(self) -> dict[str, int]:

@@ -20,7 +20,7 @@ from rankjudge.rating.arrays import (
     sigmoid,
 )
 from rankjudge.rating.connectivity import mutually_reachable
-from rankjudge.rating.intervals import half_width
+from rankjudge.rating.intervals import t95
 
 # A normal prior of deviation 5 on c, which keeps it finite when the advantage decides every battle.
 _PRECISION = 1 / 25
@@ -100,10 +100,11 @@ def fit_battles(
     open_gaps = np.maximum(unbounded.sum(axis=1), 1)
     draws = unbounded / np.maximum.outer(open_gaps, open_gaps)
 
+    lead = np.zeros(len(score)) if advantage is None else advantage
+    battles = _Cells(first.astype(np.intp, copy=False), second, np.ones(len(score)), score, lead)
     if advantage is None:
         cells = _merged(met + draws, wins + (ties + draws) / 2)
     else:
-        battles = _Cells(first, second, np.ones(len(score)), score, advantage)
         parts = zip(vars(battles).values(), vars(_merged(draws, draws / 2)).values(), strict=True)
         cells = _Cells(*map(np.concatenate, parts))
     # Each group may shift as a whole; this term pins its mean without touching any gap.
@@ -114,7 +115,7 @@ def fit_battles(
     chance = sigmoid(strength[:-1, None] - strength[:-1])
     expected = chance.take(pairing) if advantage is None else sigmoid(battles.logits(strength))
     if question is None:
-        scatter = _lone_scatter(first, second, score - expected, advantage, models)
+        scatter = battles.products((score - expected) ** 2, models)
         questions = met.sum(axis=1)
     else:
         scatter, questions = _scatter(first, second, score - expected, advantage, question, models)
@@ -126,11 +127,12 @@ def fit_battles(
     scatter[-1, -1] += _PRECISION
     inverse = np.linalg.inv(information + pinned)
     variance = ((inverse @ scatter) * inverse).sum(axis=1)[:-1]
+    freedom = np.where(questions > 1, questions - 1, np.nan)
 
     _, group, sizes = np.unique(together.argmax(axis=1), return_inverse=True, return_counts=True)
     return BattleFit(
         elo=merge_ties(ELO_CENTRE + ELO_PER_LOGIT * strength[:-1]),
-        ci95=ELO_PER_LOGIT * half_width(np.maximum(variance, 0), questions),
+        ci95=ELO_PER_LOGIT * t95(freedom) * np.sqrt(variance.clip(0) * questions / freedom),
         group=np.argsort(np.argsort(-sizes, kind="stable"))[group],
         unbounded=unbounded.any(axis=1),
         wins=wins.sum(axis=1),
@@ -168,14 +170,6 @@ def _maximise(cells: _Cells, pinned: Floats) -> tuple[Floats, Floats]:
                 step /= 2
         strength = strength + step
     raise ArithmeticError("The Bradley-Terry fit did not converge.")
-
-
-def _lone_scatter(
-    first: Indices, second: Indices, residual: Floats, advantage: Floats | None, models: int
-) -> Floats:
-    advantage = np.zeros(len(residual)) if advantage is None else advantage
-    battles = _Cells(first.astype(np.intp), second, residual, residual, advantage)
-    return battles.products(residual**2, models)
 
 
 def _scatter(

@@ -26,8 +26,6 @@ from rankjudge.rating.sheet import Sheet
 Separation = Literal["unbeaten", "winless", "separated"]
 Scale = tuple[Indices, float]  # judges, and the mean Elo that they have
 
-_ONE_STEP = 0.5  # logits
-
 
 @dataclass(frozen=True, eq=False)
 class Fit:
@@ -137,30 +135,20 @@ def first_fit(credit: Sheet, method: Method) -> tuple[Floats | None, list[tuple[
 
 @one_thread()
 def sample_orders(credit: Floats, samples: Flags, method: Method, elo: Floats) -> Floats:
-    """For each row of `samples`, `_order` on its pairs. `elo` is that of nearly all the pairs.
+    """For each sample of the pairs, scores in the order of `fit`'s Elo in its first group.
 
-    A large sample's maximum lies so near the whole's that one step, taken to second order, finds
-    it to within a few hundredths of the sample's own error. Any other sample is fitted in full.
+    Other judges get NaN. `elo` is that of all the pairs, or nearly all.
     """
-    orders, drawn = np.full((len(samples), len(elo)), np.nan), samples.astype(float)
-    near = np.zeros(len(samples), bool)
+    orders, strength = np.full((len(samples), len(elo)), np.nan), elo / ELO_PER_LOGIT
     for members, results, wins in islice(_split(Sheet.of(credit)), 1):
-        residual, inverse = Likelihood(results, method, wins).residuals(
-            elo[members] / ELO_PER_LOGIT
-        )
-        right = np.fmax(credit[:, members], 0) - residual
-        variance = right * (1 - right)
-        share = (drawn @ variance + 1e-12) / (variance.sum(axis=0) + 1e-12)  # of the information
-        pull, skew, root = drawn @ residual, drawn @ (variance * (0.5 - right)), np.sqrt(share)
-        step = (pull / root) @ inverse / root
-        step = ((pull - skew * step**2) / root) @ inverse / root
-        size = share.mean(axis=1, keepdims=True)
-        reach = abs(step), abs(share / size - 1), 3 * np.sqrt(inverse.diagonal() / size)
-        near = np.max(reach, axis=(0, 2)) < _ONE_STEP
-        orders[:, members] = [merge_ties(elo[members] + ELO_PER_LOGIT * row) for row in step]
-    for index in np.flatnonzero(~near):
-        orders[index] = _order(credit[samples[index]], method, elo)
-    return orders
+        if not np.isnan(near := strength[members]).any():
+            orders[:, members] = near + Likelihood(results, method, wins).steps(near, samples)
+    for index in np.flatnonzero(np.isnan(orders).all(axis=1)):
+        for members, results, wins in islice(_split(Sheet.of(credit[samples[index]])), 1):
+            start = None if np.isnan(strength[members]).any() else strength[members]
+            likelihood = Likelihood(results, method, wins)
+            orders[index, members] = likelihood.maximise(start, for_order=True)
+    return np.array([merge_ties(ELO_PER_LOGIT * scores) for scores in orders])
 
 
 @one_thread()
@@ -172,16 +160,6 @@ def pair_elo(credit: Sheet, judges: Fit) -> Floats:
             pairs, difficulty = pair_difficulty(judges.elo[members] / ELO_PER_LOGIT, results)
             elo[pairs] = ELO_PER_LOGIT * difficulty
     return merge_ties(elo)
-
-
-def _order(credit: Floats, method: Method, near: Floats) -> Floats:
-    """Scores in the order of `fit`'s Elo in its first group, and NaN outside. `near` is a guess."""
-    scores = np.full(len(near), np.nan)
-    for members, results, wins in islice(_split(Sheet.of(credit)), 1):
-        start = None if np.isnan(near[members]).any() else near[members] / ELO_PER_LOGIT
-        likelihood = Likelihood(results, method, wins)
-        scores[members] = merge_ties(ELO_PER_LOGIT * likelihood.maximise(start, for_order=True))
-    return scores
 
 
 def _split(credit: Sheet) -> Iterator[tuple[Indices, Sheet, Floats]]:

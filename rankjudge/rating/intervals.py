@@ -1,6 +1,6 @@
 """The distributions behind intervals and tests.
 
-SciPy has them all, and the tests check ours against it, but importing it would add a third to the
+SciPy has them all, and the tests check ours against it, but importing it would add a sixth to the
 time of `rankjudge rank`.
 """
 
@@ -8,9 +8,7 @@ import math
 from functools import lru_cache
 from typing import TypeVar
 
-import numpy as np
-
-from rankjudge.rating.arrays import Floats, Indices
+from rankjudge.rating.arrays import Floats
 
 LEVEL = 0.05
 Z95 = 1.96
@@ -61,12 +59,6 @@ def t_reach(freedom: float, claims: float = 1) -> float:
         beyond = claims * t_test(middle / (1 - middle), 1, freedom) < LEVEL
         low, high = (low, middle) if beyond else (middle, high)
     return high / (1 - high)
-
-
-def half_width(variance: Floats, clusters: Indices) -> Floats:
-    """A 95% interval from a plain clustered variance, widened for few clusters. NaN for one."""
-    freedom = np.where(clusters > 1, clusters - 1, np.nan)
-    return np.asarray(t95(freedom) * np.sqrt(variance * clusters / freedom))
 
 
 def _beta_cdf(a: float, b: float, x: float) -> float:

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from rankjudge.rating.arrays import Floats, Indices, laplacian, sigmoid
+from rankjudge.rating.arrays import Flags, Floats, Indices, laplacian, sigmoid
 from rankjudge.rating.cells import cells_by_count, cells_by_total
 from rankjudge.rating.conditional import conditional_moments
 from rankjudge.rating.connectivity import mutually_reachable
@@ -103,12 +103,24 @@ class Likelihood:
         inverse: Floats = np.linalg.inv(_pinned(information)).astype(float, copy=False)
         return strength + inverse @ gradient, inverse @ scatter @ inverse, freedom
 
-    def residuals(self, strength: Floats) -> tuple[Floats, Floats]:
-        """Credit minus its expectation, as pairs by judges, and the inverse information."""
-        residuals = np.zeros((self._credit.pairs, len(strength)))
-        pair = np.arange(len(residuals))
-        *_, information = self._evaluate(strength, partial(add_by_group, residuals, pair))
-        return residuals, np.asarray(np.linalg.inv(_pinned(information)), float)
+    def steps(self, strength: Floats, samples: Flags) -> Floats:
+        """From near the maximum to that of each sample of the pairs, in one step of second order.
+
+        That is right to a few hundredths of the sample's own error if the sample is large and like
+        the whole. Any other sample gets NaN.
+        """
+        residual, pair = np.zeros((samples.shape[1], len(strength))), np.arange(samples.shape[1])
+        *_, information = self._evaluate(strength, partial(add_by_group, residual, pair))
+        inverse, drawn = np.linalg.inv(_pinned(information)), samples.astype(float)
+        right = np.fmax(self._credit.dense(), 0) - residual
+        variance = (right * (1 - right)).clip(1e-12)
+        share = (drawn @ variance).clip(1e-12) / variance.sum(axis=0)  # of each judge's information
+        pull, skew, root = drawn @ residual, drawn @ (variance * (0.5 - right)), np.sqrt(share)
+        step = (pull / root) @ inverse / root
+        step = ((pull - skew * step**2) / root) @ inverse / root
+        size = share.mean(axis=1, keepdims=True)
+        reach = abs(step), abs(share / size - 1), 3 * np.sqrt(abs(inverse.diagonal()) / size)
+        return np.where(np.max(reach, axis=(0, 2))[:, None] < 0.5, step, np.nan)
 
     def _guess(self) -> Floats:
         """Near the maximum: where two judges differ, the log odds of who is right is their gap."""

@@ -32,7 +32,8 @@ class Block:
     values: Floats  # NaN in the gaps
 
     def __getitem__(self, rows: Flags | Indices | slice) -> "Block":
-        return Block(self.pairs[rows], for_rows(self.judges, rows), self.values[rows])
+        judges = self.judges if len(self.judges) == 1 else self.judges[rows]
+        return Block(self.pairs[rows], judges, self.values[rows])
 
     def parts(self, copies: int = 1) -> Iterator["Block"]:
         """Runs of pairs for which algebra on so many `copies` of each row takes little memory."""
@@ -214,11 +215,6 @@ def _by_panel(judges: Indices) -> Iterator[tuple[Indices, Indices]]:
 
 def _worth_packing(met: Indices, judges: int) -> Flags:
     return (met * _PACKING_GAIN <= judges) & (judges >= _FEWEST_JUDGES_TO_PACK)
-
-
-def for_rows(stack: NDArray[Any], rows: Flags | Indices | slice) -> NDArray[Any]:
-    """What these rows need of a stack that has one entry for all rows, or one for each."""
-    return stack if len(stack) == 1 else stack[rows]
 
 
 def stacked(rows: NDArray[Any], stack: NDArray[Any]) -> NDArray[Any]:

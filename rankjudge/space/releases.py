@@ -114,11 +114,10 @@ class Release:
         if not self.study:
             return []
         results = self.study.results
-        credit = results.table["correct"], results.table["correct_verdict"]
         known: list[str] = [
             name for name, column in CREDIT_COLUMNS.items() if results.knows(column)
         ]
-        return known[-1:] if not results.knows("label_round") and credit[0] == credit[1] else known
+        return known[-1:] if results.verdicts_alone else known
 
     def view(self, **filters: Any) -> Study | None:
         """The study under a `domain`, `criterion` and `method`, with today's audit labels."""

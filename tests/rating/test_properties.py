@@ -199,3 +199,18 @@ def test_the_cut_of_complete_results_is_the_one_that_a_fit_gives(credit, method)
     with_a_gap = np.r_[credit, np.full((1, credit.shape[1]), np.nan)]
     fitted = cut_of(with_a_gap, ids(with_a_gap), 0.3, method)
     assert (cut_of(credit, ids(credit), 0.3, method) == fitted[:-1]).all()
+
+
+@settings(max_examples=150)
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@given(credits(0, 1, 1, 0.5, np.nan, np.nan), METHODS)
+def test_any_samples_are_ordered_as_their_own_fits_order_them(credit, method):
+    pair = np.arange(len(credit))
+    samples = np.array([pair >= 0, pair % 2 == 0, pair < 0])
+    orders = sample_orders(credit, samples, method, fit(credit[1:], method).elo)
+    for scores, sample in zip(orders, samples, strict=True):
+        own = fit(credit[sample], method)
+        first = np.isin(np.arange(len(scores)), own.groups[:1])
+        assert (np.isnan(scores) == ~first).all()
+        gaps = [np.subtract.outer(one[first], one[first]) for one in (own.elo, scores)]
+        assert (gaps[1][gaps[0] > 1] > 0).all()
