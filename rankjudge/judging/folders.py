@@ -4,7 +4,6 @@ import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankjudge.core.columns import is_among, is_true, with_column
+from rankjudge.core.columns import is_among
 from rankjudge.core.errors import InputError
-from rankjudge.core.records import MATCH_ORDER, WHOLE_LABEL, Item, items_table
+from rankjudge.core.records import MATCH_ORDER, Item, items_table
 from rankjudge.core.text import counted, digest
 from rankjudge.judging.judges import Judge
-from rankjudge.judging.matches import item_columns, of_items, rescored
+from rankjudge.judging.relabelling import among, still_valid
 from rankjudge.readers.items import read_items
 from rankjudge.readers.label_sheets import without_sheets
 from rankjudge.readers.runs import RunFolder
@@ -102,16 +101,15 @@ def save_run(
                 "longer holds them. Their replies are still stored."
             )
         held = run.table("matches", ["judge", "pair_id"]) or matches[:0]
-        replaced, kept, dropped = _among(held, matches), held[:0], held[:0]
+        replaced, kept, dropped = among(held, matches), held[:0], held[:0]
         if not replaced.all() and (earlier := run.table("matches")):  # else no reply need be read
             answered = run.table("judgments") or judgments[:0]
-            alike = {n: item for n, item in current.items() if _asked_alike(stored.get(n), item)}
-            valid = ~replaced & ~_stale(earlier, alike) & ~is_among(earlier["judge"], reset)
-            kept = _relabelled(earlier.filter(valid), answered, alike)
-            dropped = held.filter(~replaced & ~_among(held, kept))
+            others = earlier.filter(~replaced & ~is_among(earlier["judge"], reset))
+            kept = still_valid(others, answered, stored, current)
+            dropped = held.filter(~replaced & ~among(held, kept))
             dropped = dropped.filter(~is_among(dropped["pair_id"], withdrawn))
             matches = pa.concat_tables([kept, matches])
-            judgments = pa.concat_tables([answered.filter(_among(answered, kept)), judgments])
+            judgments = pa.concat_tables([answered.filter(among(answered, kept)), judgments])
         notes += _notes(judges, kept, len(dropped))
 
         # The record marks the folder as ours, and goes before any table. The new settings and
@@ -254,53 +252,6 @@ def _stored_items(run: RunFolder, given: Items) -> dict[str, Item]:
 
 def _filled(table: pa.Table) -> pa.Table:
     return table.select([n for n in table.column_names if table[n].null_count < len(table)])
-
-
-def _among(rows: pa.Table, others: pa.Table) -> Any:
-    """Which rows are of a judge and an item that met in `others`."""
-    keys = [pc.binary_join_element_wise(t["judge"], t["pair_id"], "\0") for t in (rows, others)]
-    return is_true(pc.is_in(keys[0], keys[1].combine_chunks()))
-
-
-def _asked_alike(before: Item | None, now: Item) -> bool:
-    """The generator decides who sits on a jury."""
-    asked = attrgetter("conversations", "context", "reference", "taxonomy", "generator")
-    return before is not None and asked(before) == asked(now)
-
-
-def _stale(matches: pa.Table, items: Mapping[str, Item]) -> Any:
-    """The hash tells of an edit that was made in the run's own table."""
-    now = of_items(matches["pair_id"], item_columns(items.values()))
-    edited = is_true(now["pair_id"].is_null())
-    edited = edited | is_true(pc.not_equal(now["item_hash"], matches["item_hash"]))
-    # A pair's prompt asks where the flaw is only if its label says.
-    before, after = (
-        is_true(pc.or_(table["label_round"].is_valid(), table["label_type"].is_valid()))
-        for table in (matches, now)
-    )
-    pairs = [name for name, item in items.items() if item.is_pair]
-    return edited | ((before != after) & is_among(matches["pair_id"], pairs))
-
-
-def _relabelled(matches: pa.Table, judgments: pa.Table, items: Mapping[str, Item]) -> pa.Table:
-    """With what their items say now. One of format 1 has no judgments, and leaves if relabelled."""
-    now = of_items(matches["pair_id"], item_columns(items.values()))
-    differs = np.zeros(len(matches), bool)
-    for name in now.column_names:
-        if name in WHOLE_LABEL.values():
-            before, after = (table[name].cast("string").fill_null("") for table in (matches, now))
-            differs |= is_true(pc.not_equal(before, after))
-        elif name != "item_hash":
-            matches = with_column(matches, name, now[name])
-    if not differs.any():
-        return matches
-    judges = matches["judge"].filter(differs).unique().to_pylist()
-    again = _among(matches, judgments) & is_among(matches["judge"], judges)
-    parts = [matches.filter(~again & ~differs)]
-    for judge in judges:
-        if own := matches.filter(again & is_among(matches["judge"], [judge])):
-            parts.append(rescored(own, judgments.filter(_among(judgments, own)), items))
-    return pa.concat_tables(parts)
 
 
 def _set_aside(run: RunFolder, judges: set[str], withdrawn: set[str]) -> list[str]:

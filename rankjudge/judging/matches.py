@@ -1,9 +1,8 @@
 """Judgments as tables: one row for each, and the matches that they add up to."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from operator import attrgetter
-from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -15,14 +14,11 @@ from rankjudge.core.records import (
     CREDITS,
     JUDGMENT_SCHEMA,
     MATCH_SCHEMA,
-    MEASURES,
     PASS_FAIL,
-    UNDIAGNOSED,
     VERDICT_ONLY,
     WHOLE_LABEL,
     WRONG,
     Answer,
-    Form,
     Item,
     Judgment,
     matches_table,
@@ -31,7 +27,7 @@ from rankjudge.core.records import (
 from rankjudge.core.scoring import award_credit
 from rankjudge.judging.judges import Judge
 from rankjudge.judging.kinds.base import Answerer, Judged
-from rankjudge.judging.protocols import PROTOCOLS, Protocol, answer_columns
+from rankjudge.judging.protocols import Protocol, answer_columns
 from rankjudge.models.report import total
 
 Row = dict[str, Any]
@@ -46,7 +42,6 @@ _OF_ITEM = {
     "document_id": "cluster",
     "item_hash": "content_hash",
 }
-_OF_JUDGE = ("judge", "model", "threshold", "higher", "protocol", "prompt_hash")
 
 
 def item_columns(items: Collection[Item]) -> pa.Table:
@@ -76,7 +71,7 @@ def scored_matches(judge: Answerer, judged: Judged, known: pa.Table | None = Non
     columns["prompt_hash"] = list(map(judge.prompt_hash, items))
     ids = pa.array([item.item_id for item in items], pa.string())
     shared = of_items(ids, known or item_columns(items))
-    return _scored(_typed(columns) | _by_name(shared), judge.protocol, judge.repeats, judged)
+    return credited(_typed(columns) | by_name(shared), judge.protocol, judge.repeats, judged)
 
 
 def judgments_table(judge: str, judged: Judged, matches: pa.Table) -> pa.Table:
@@ -97,46 +92,15 @@ def judgments_table(judge: str, judged: Judged, matches: pa.Table) -> pa.Table:
     return pa.table(columns, JUDGMENT_SCHEMA)
 
 
-def rescored(matches: pa.Table, judgments: pa.Table, items: Mapping[str, Item]) -> pa.Table:
-    """One judge's matches against their items' present labels, from the judgments behind them."""
-    given: dict[str, list[Judgment]] = defaultdict(list)
-    protocols = set(matches["protocol"].to_pylist())
-    form: Form | None = "diagnosis" if protocols.isdisjoint(UNDIAGNOSED) else None
-    for row in judgments.to_pylist():
-        given[row["pair_id"]].append(_judgment(row, form))
-    judged = [(items[name], given[name]) for name in matches["pair_id"].to_pylist()]
-    shown = {one.sides for item, judgments in judged if item.is_pair for one in judgments}
-    # A verdict-only match does not name its protocol, and a single's names no pair's.
-    names = [*sorted(protocols & PROTOCOLS.keys()), *PROTOCOLS]
-    higher_is_worse = "worse" in matches["higher"].to_pylist()
-    known = (resolve_name(PROTOCOLS[n])(len(shown) > 1, higher_is_worse) for n in names)
-    if not (protocol := next((one for one in known if shown in (set(), set(one.sides()))), None)):
-        return matches[:0]
-    repeats = pc.max(judgments["repeat"]).as_py()
-    shared = {name: matches[name] for name in _OF_JUDGE}
-    shared |= _by_name(item_columns([item for item, _ in judged]))
-    return _scored(shared, protocol, repeats, judged)
-
-
-def _judgment(row: Row, form: Form | None) -> Judgment:
-    """A row of `judgments_table` as the judgment that it was."""
-    sides, verdict = tuple(map("AB".index, row["shown"])), row["verdict"]
-    verdict = "AB"[row["shown"].index(verdict)] if verdict in ("A", "B") else verdict
-    passed = None if row["passed"] is None else bool(row["passed"])
-    answer = Answer(verdict, row["flawed_round"], row["failure_type"], passed, row["score"])
-    read = row["status"], answer, row["reply"], row["error"], form
-    return Judgment(*read, sides, row["repeat"] - 1, *(row[name] for name in MEASURES))
-
-
 def _typed(columns: Mapping[str, list[Any]]) -> Columns:
     return {n: pa.array(cells, MATCH_SCHEMA.field(n).type) for n, cells in columns.items()}
 
 
-def _by_name(table: pa.Table) -> Columns:
+def by_name(table: pa.Table) -> Columns:
     return dict(zip(table.column_names, table, strict=True))
 
 
-def _scored(shared: Columns, protocol: Protocol, repeats: int, judged: Judged) -> pa.Table:
+def credited(shared: Columns, protocol: Protocol, repeats: int, judged: Judged) -> pa.Table:
     """Each repeat is credited as a match of its own, and then they are merged."""
     rows: list[Row] = []
     for item, judgments in judged:
@@ -148,7 +112,7 @@ def _scored(shared: Columns, protocol: Protocol, repeats: int, judged: Judged) -
     each = np.arange(len(judged)).repeat(repeats)
     columns = {name: column.take(each) for name, column in shared.items()}
     named = pa.schema(map(MATCH_SCHEMA.field, set().union(*rows)))
-    columns |= _by_name(rows_table(rows, named))
+    columns |= by_name(rows_table(rows, named))
     scored = award_credit(matches_table(columns))
     if repeats == 1:
         return scored
