@@ -1,5 +1,7 @@
 """Which pairs tell judges apart, and which judges the results make comparable."""
 
+from typing import Any
+
 import numpy as np
 
 from rankjudge.rating.arrays import Flags, Floats, Indices, row_sums
@@ -19,13 +21,13 @@ def informative(credit: Floats) -> Flags:
 
 def beats(credit: Sheet) -> Floats:
     """How often judge j was right where judge k was wrong, partial credit being a chance."""
-    wins = np.zeros((credit.judges, credit.judges))
+    wins: Any = np.zeros((credit.judges, credit.judges), np.float32)
     for whole in credit.blocks:
         for block in whole.parts():
-            earned, lost = np.fmax(block.values, 0), np.fmax(1 - block.values, 0)
+            earned, lost = np.fmax(np.array([block.values, 1 - block.values], np.float32), 0)
             add_by_judge(wins, block.judges, products(earned, lost, block.judges))
     np.fill_diagonal(wins, 0)
-    return wins
+    return np.asarray(wins)
 
 
 def mutually_reachable(links: Flags) -> Flags:

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from rankjudge.rating.arrays import Flags, Floats
-from rankjudge.rating.connectivity import informative, several_judges
+from rankjudge.rating.arrays import Flags, Floats, merge_ties, row_sums
+from rankjudge.rating.connectivity import several_judges
 from rankjudge.rating.fit import first_fit
 from rankjudge.rating.likelihood import Method
 from rankjudge.rating.sheet import Sheet
@@ -34,7 +34,13 @@ def hardest(
     cut = np.zeros(credit.pairs, dtype=bool)
     if trim == 0:
         return cut, None
-    strength, groups = first_fit(credit, method)
+    if credit.complete:  # less credit is then a harder pair, and that takes no fit
+        (block,), strength = credit.blocks, None
+        total = row_sums(block.values)
+        mixed = (total > 0) & (total < credit.judges) & (credit.judges > 1)
+        groups = [(block.pairs[mixed], merge_ties(-total[mixed]))] if mixed.any() else []
+    else:
+        strength, groups = first_fit(credit, method)
     for pairs, elo in groups:
         count = min(max(round(trim * len(pairs)), 1), len(pairs) - 1)
         threshold = np.sort(elo)[-max(count, 1)]
@@ -50,11 +56,13 @@ def fates(credit: Sheet, trimmed: Flags, **audited: Flags) -> dict[str, Flags]:
     Each of `audited` is a fate of its own, which comes before all others.
     """
     several = credit.where(several_judges)
+    right = credit.where(lambda rows: row_sums(rows > 0) > 0)
+    wrong = credit.where(lambda rows: row_sums(rows < 1) > 0)
     by_results = {
-        "kept": credit.where(informative) & ~trimmed,
+        "kept": several & right & wrong & ~trimmed,
         "trimmed": trimmed,
-        "all_right": several & ~credit.where(lambda rows: np.any(rows < 1, axis=1)),
-        "all_wrong": several & ~credit.where(lambda rows: np.any(rows > 0, axis=1)),
+        "all_right": several & ~wrong,
+        "all_wrong": several & ~right,
         "too_few_judges": ~several,
     }
     remaining = ~np.any([*audited.values()], axis=0)

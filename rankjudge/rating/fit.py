@@ -15,7 +15,6 @@ from rankjudge.rating.arrays import (
     Indices,
     merge_ties,
     one_thread,
-    row_sums,
 )
 from rankjudge.rating.connectivity import beats, connected_groups, informative
 from rankjudge.rating.intervals import t95
@@ -117,14 +116,8 @@ def fit(
 
 
 @one_thread()
-def first_fit(credit: Sheet, method: Method) -> tuple[Floats | None, list[tuple[Indices, Floats]]]:
-    """Judges' log strengths, and each group's informative pairs with scores in the order of Elo.
-
-    Where every judge met every pair, less credit is a harder pair, and that takes no fit.
-    """
-    if credit.complete:
-        blocks = _telling(credit).blocks
-        return None, [(block.pairs, merge_ties(-row_sums(block.values))) for block in blocks]
+def first_fit(credit: Sheet, method: Method) -> tuple[Floats, list[tuple[Indices, Floats]]]:
+    """Judges' log strengths, and each group's informative pairs with their Elo, up to a shift."""
     strength, groups = np.zeros(credit.judges), []
     for members, results, wins in _split(credit):
         strength[members] = Likelihood(results, method, wins).maximise()

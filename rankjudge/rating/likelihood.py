@@ -128,7 +128,7 @@ class Likelihood:
         won = (self._wins + 0.5) / (met + 1)
         links = (met > 0) * (won * won.T) ** 2  # the odds between close judges are the surest
         pull = (links * np.log(won / won.T)).sum(axis=1)
-        strength = _solve(_pinned(laplacian(links)), pull)
+        strength = _solve(_pinned(laplacian(links.astype(float))), pull - pull.mean())
         if self._method == "paper":  # it stretches the gaps by m / (m - 1), with m judges a pair
             pairs = sum(len(block.pairs) for block in self._credit.blocks)
             strength /= 1 - pairs / self._scored.sum()
