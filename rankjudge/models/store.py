@@ -30,17 +30,15 @@ CREATE TABLE IF NOT EXISTS answers (key TEXT PRIMARY KEY, model TEXT, reply TEXT
 CREATE TABLE IF NOT EXISTS failures (key TEXT NOT NULL, model TEXT, reply TEXT NOT NULL);
 CREATE INDEX IF NOT EXISTS failures_by_key ON failures (key);
 CREATE TABLE IF NOT EXISTS limits (identity TEXT, max_tokens INT, UNIQUE (identity, max_tokens));
+CREATE TABLE IF NOT EXISTS weights (identity TEXT, mark TEXT, tied TEXT, UNIQUE (identity, mark));
+DROP TABLE IF EXISTS aliases;
+CREATE TABLE aliases (alias BLOB PRIMARY KEY, key TEXT, answer INT) WITHOUT ROWID;
 """
 
 # Other code may make another request of the same alias, so aliases last as long as these layers.
 _PACKAGE, _LAYERS = Path(__file__).parents[1], ("core", "models", "judging")
 _CODE = sorted(file for layer in _LAYERS for file in _PACKAGE.glob(f"{layer}/*.py"))
 _CODE_HASH = crc32(b"".join(map(Path.read_bytes, _CODE))) >> 1
-_NEW_ALIASES = """
-BEGIN IMMEDIATE;
-DROP TABLE IF EXISTS aliases;
-CREATE TABLE aliases (alias BLOB PRIMARY KEY, key TEXT, answer INT) WITHOUT ROWID;
-"""
 # The rowid saves a search, and the key shows whether it still holds.
 _ALIASED = """
 SELECT key, CAST(reply AS BLOB) FROM aliases JOIN answers USING (key)
@@ -86,15 +84,14 @@ class Store:
         # A commit then survives a killed process without waiting for the disk.
         self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
         self._db.execute("PRAGMA cache_size = -16000")  # kB: the aliases of 200,000 replies
-        if version < VERSION:
+        [code] = self._db.execute("PRAGMA application_id").fetchone()
+        if (version, code) != (VERSION, _CODE_HASH):
             with self._db:
                 self._db.executescript(_SCHEMA)
                 if version == 1:
                     upgrade(self._db, self.path.parent)
                 self._db.execute(f"PRAGMA user_version = {VERSION}")
-        if self._db.execute("PRAGMA application_id").fetchone()[0] != _CODE_HASH:
-            with self._db:
-                self._db.executescript(f"{_NEW_ALIASES} PRAGMA application_id = {_CODE_HASH};")
+                self._db.execute(f"PRAGMA application_id = {_CODE_HASH}")
 
     def answer(self, key: str) -> Reply | None:
         return self._reply("SELECT CAST(reply AS BLOB) FROM answers WHERE key = ?", key)

@@ -54,7 +54,7 @@ def test_replies_follow_the_weights_on_the_hub(hub, monkeypatch):
     repo = hub.add("me/judge", weights(0), "model")
     assert (calls("me/judge"), calls("me/judge")) == (1, 0)
     with closing(sqlite3.connect("run/replies.sqlite")) as store:
-        store.execute("DROP TABLE weights")  # as earlier versions left it
+        store.executescript("DROP TABLE weights; PRAGMA application_id = 0")  # as it once was
     assert calls("me/judge") == 0
     repo.commit(repo.files() | {"README.md": b"New words."})
     assert calls("me/judge") == 0
