@@ -218,7 +218,9 @@ def _with_states(layer: Any, states: list[Tensor]) -> Any:
 
 def _by_sequence(batch: Tensor, counts: list[int]) -> Sequence[Tensor]:
     """Sequences have a row each, which padding may follow, or stand end to end in one."""
-    return batch[0].split(counts, dim=-2) if len(batch) == 1 else batch[: len(counts)].unbind()
+    return (
+        torch.split(batch[0], counts, dim=-2) if len(batch) == 1 else batch[: len(counts)].unbind()
+    )
 
 
 def _attend(

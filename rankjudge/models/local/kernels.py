@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear, scaled_dot_product_attention
 
-_FEWEST_FOR_MATMUL = 32  # tokens
-_TILE = 384  # rows of attention scores at a time, so that they stay in the processor's cache
+_MANY = 32  # tokens of one sequence in a pass
+_TILE = 128  # tokens whose attention is worked out together
 _SMALLEST_FOR_ONEDNN = 1 << 23  # multiplications, below which its call costs more than it saves
 
 
@@ -77,52 +77,52 @@ def attend(module: Any, query: Tensor, past: Tensor, scaling: float, window: int
     heads, count, width = query.shape
     if window:
         past = past[:, :, -(window + count - 1) :]
-    key_heads, length = past.shape[1:3]
-    if prefers_onednn(query) or (not window and _prefers_bf16_matmul(module, query)):
-        return _attend_by_matmul(query * scaling, past, window)
+    _, key_heads, length, _ = past.shape
+
     # Heads that share keys become more queries of one head, so no key is repeated.
-    queries, mask = query.reshape(1, key_heads, -1, width), None
-    if count > 1:
-        mask = _mask(count, length, heads // key_heads, window, query.dtype, query.device)
+    def mask(tokens: int, keys: int) -> Tensor:
+        return _mask(tokens, keys, heads // key_heads, window, query.dtype, query.device)
+
+    if _prefers_matmul(module, query, window):
+        queries = (query * scaling).reshape(key_heads, -1, width)
+        future = mask(count, length if window else count) if count > 1 else None
+        # Many queries go one key head at a time, so that its scores stay in the processor's cache.
+        together = key_heads if count < _MANY else 1
+        parts = zip(*(part.split(together) for part in (queries, *past)), strict=True)
+        return torch.cat([_attend_by_matmul(*part, future) for part in parts]).view(query.shape)
+    if count < _MANY or not prefers_onednn(query):
+        return _attend_fused(query, past, mask(count, length) if count > 1 else None, scaling)
+    past, end, outputs = past.contiguous(), length - count, []
+    for tile in torch.split(query, _TILE, dim=1):  # each skips the keys that come after it
+        end += tile.shape[1]
+        future = mask(tile.shape[1], length)[:, -end:]
+        outputs.append(_attend_fused(tile, past[:, :, :end], future, scaling))
+    return torch.cat(outputs, dim=1)
+
+
+def _attend_fused(query: Tensor, past: Tensor, mask: Tensor | None, scaling: float) -> Tensor:
+    queries = query.reshape(1, past.shape[1], -1, query.shape[2])
     attended = scaled_dot_product_attention(queries, past[:1], past[1:], mask, scale=scaling)
     return attended.reshape(query.shape)
 
 
-def _prefers_bf16_matmul(module: Any, query: Tensor) -> bool:
-    """Without AMX, torch's fused CPU attention does not use the processor's bf16 instructions."""
-    if query.device.type != "cpu" or query.dtype != torch.bfloat16:
+def _prefers_matmul(module: Any, query: Tensor, window: int | None) -> bool:
+    if query.shape[1] < _MANY:
+        return prefers_onednn(query)
+    if window or query.device.type != "cpu" or query.dtype != torch.bfloat16:
         return False
-    # Biased keys can give scores too large to hold in bf16.
-    if query.shape[1] < _FEWEST_FOR_MATMUL or module.k_proj.bias is not None:
+    if module.k_proj.bias is not None:  # biased keys can give scores too large to hold in bf16
         return False
+    # Without AMX, torch's fused CPU attention does not use the processor's bf16 instructions.
     processor = torch.cpu.get_capabilities()
     return bool(processor.get("avx512_bf16") and not processor.get("amx_bf16"))
 
 
-def _attend_by_matmul(query: Tensor, past: Tensor, window: int | None) -> Tensor:
-    heads, count, width = query.shape
-    keys, values = past
-    key_heads, length, _ = keys.shape
-    group = heads // key_heads
-
-    def weights(scores: Tensor, tokens: int) -> Tensor:
-        if tokens > 1 or window:
-            masked = scores.shape[-1] if window else tokens
-            scores[..., -masked:] += _mask(tokens, masked, group, window, query.dtype, query.device)
-        return torch.softmax(scores, -1, out=scores)
-
-    if count < _FEWEST_FOR_MATMUL:
-        scores = query.reshape(key_heads, -1, width) @ keys.mT
-        return (weights(scores, count) @ values).view(query.shape)
-    output, step = query.new_empty(query.shape), max(1, _TILE // group)
-    for head in range(key_heads):
-        own, own_keys = slice(head * group, (head + 1) * group), keys[head].contiguous()
-        for start in range(0, count, step):
-            tile, end = query[own, start : start + step], length - count + start + step
-            scores = weights(_product(tile.reshape(-1, width), own_keys[:end]), tile.shape[1])
-            attended = _product(scores, values[head, :end].T)
-            output[own, start : start + step] = attended.view(tile.shape)
-    return output
+def _attend_by_matmul(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
+    scores = queries @ keys.mT
+    if mask is not None:
+        scores[..., -mask.shape[1] :] += mask
+    return torch.softmax(scores, -1, out=scores) @ values
 
 
 @lru_cache(maxsize=2)
