@@ -239,8 +239,10 @@ def test_a_reply_does_not_depend_on_its_company_in_bf16(kind, temperature):
         assert ask(requests[part], temperature=temperature, **settings) == together[part]
 
 
+@pytest.mark.parametrize("processor", [{}, {"avx512_bf16": True}])
 @torch.inference_mode()
-def test_bf16_attention_agrees_with_the_models_own():
+def test_bf16_attention_agrees_with_the_models_own(monkeypatch, processor):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: processor)
     model, _ = tiny_model(num_attention_heads=4, num_key_value_heads=2)
     tokens = random.Random(0).choices(range(300), k=300)
     exact = model(torch.tensor([tokens])).logits[:, -1]

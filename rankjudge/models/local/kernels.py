@@ -89,7 +89,8 @@ def attend(module: Any, query: Tensor, past: Tensor, scaling: float, window: int
         # Many queries go one key head at a time, so that its scores stay in the processor's cache.
         together = key_heads if count < _MANY else 1
         parts = zip(*(part.split(together) for part in (queries, *past)), strict=True)
-        return torch.cat([_attend_by_matmul(*part, future) for part in parts]).view(query.shape)
+        attended = [_attend_by_matmul(q, k, v, future) for q, k, v in parts]
+        return torch.cat(attended).view(query.shape)
     if count < _MANY or not prefers_onednn(query):
         return _attend_fused(query, past, mask(count, length) if count > 1 else None, scaling)
     past, end, outputs = past.contiguous(), length - count, []
