@@ -16,7 +16,7 @@ _SMALLEST_FOR_ONEDNN = 1 << 23  # multiplications, below which its call costs mo
 
 def prefers_onednn(like: Any) -> bool:
     """torch multiplies fp32 with MKL, which leaves a fifth of an AMD processor's speed unused."""
-    if like.device.type != "cpu" or like.dtype != torch.float32:
+    if like.dtype != torch.float32 or like.device.type != "cpu":
         return False
     return _is_amd() and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
 
@@ -77,6 +77,8 @@ def attend(module: Any, query: Tensor, past: Tensor, scaling: float, window: int
     heads, count, width = query.shape
     if window:
         past = past[:, :, -(window + count - 1) :]
+    if count == 1 and not prefers_onednn(query):  # most calls, for which a GPU waits on Python
+        return _attend_fused(query, past, None, scaling)
     _, key_heads, length, _ = past.shape
 
     # Heads that share keys become more queries of one head, so no key is repeated.
@@ -91,8 +93,8 @@ def attend(module: Any, query: Tensor, past: Tensor, scaling: float, window: int
         parts = zip(*(part.split(together) for part in (queries, *past)), strict=True)
         attended = [_attend_by_matmul(q, k, v, future) for q, k, v in parts]
         return torch.cat(attended).view(query.shape)
-    if count < _MANY or not prefers_onednn(query):
-        return _attend_fused(query, past, mask(count, length) if count > 1 else None, scaling)
+    if not prefers_onednn(query):
+        return _attend_fused(query, past, mask(count, length), scaling)
     past, end, outputs = past.contiguous(), length - count, []
     for tile in torch.split(query, _TILE, dim=1):  # each skips the keys that come after it
         end += tile.shape[1]
@@ -102,9 +104,9 @@ def attend(module: Any, query: Tensor, past: Tensor, scaling: float, window: int
 
 
 def _attend_fused(query: Tensor, past: Tensor, mask: Tensor | None, scaling: float) -> Tensor:
-    queries = query.reshape(1, past.shape[1], -1, query.shape[2])
-    attended = scaled_dot_product_attention(queries, past[:1], past[1:], mask, scale=scaling)
-    return attended.reshape(query.shape)
+    shape, (keys, values) = query.shape, past.chunk(2)
+    queries = query.reshape(1, keys.shape[1], -1, shape[2])
+    return scaled_dot_product_attention(queries, keys, values, mask, scale=scaling).reshape(shape)
 
 
 def _prefers_matmul(module: Any, query: Tensor, window: int | None) -> bool:
