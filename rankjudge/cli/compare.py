@@ -47,8 +47,9 @@ def compare(
 ) -> None:
     """Test whether a new version of a judge is worse. Exits 3 if the gate fails.
 
-    The test is paired, on the labelled items that both judges were asked; one whose text or label
-    differs between the runs is left out. With two sources, a lone judge in each needs no name.
+    The test is paired, on the labelled items that both judges were asked; one whose text differs
+    between the runs is left out. Where a label was added or corrected, the base's answers are
+    scored by the new run's. With two sources, a lone judge in each needs no name.
     Judges that pass or fail conversations are compared by balanced accuracy, and others by the
     strictest criterion that both answer. A pointwise judge that diagnoses pairs must keep both.
 

@@ -77,12 +77,14 @@ def judge(
 
     A judge's other settings go in braces, as in `--judge '{model: MODEL, higher: worse}'`.
 
-    A run remembers a source's `--column` options, and follows its changes. When only a label
-    changes, every judge is credited against the new one. An item that is deleted, or whose text is
-    edited, loses its matches. When a judge's prompt, settings, weights or `version` change, its
-    earlier matches move to `previous.parquet`, for `compare`. `--limit` and `--part` remove
-    nothing, and replies stay in the store. A file that has moved counts as an earlier source if it
-    holds more than half of that source's items.
+    A run remembers a source's `--column` options, and takes in its changes when it is judged
+    again. If only a label changed, every judge is credited against the new one. An item that is
+    deleted, or whose text is edited, loses its matches.
+
+    When a judge's prompt, settings, weights or `version` change, or a
+    function answers otherwise, its matches so far are kept under `earlier/`, for `compare`.
+    `--limit` and `--part` remove nothing, and replies stay in the store. A file that has moved
+    counts as an earlier source if it holds more than half of that source's items.
 
     Your own prompt or function stops, with exit status 2, if most of its first ten replies cannot
     be read. Mend its settings, and the stored replies are read again. `batch:` and `local:` models,

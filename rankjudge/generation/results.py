@@ -65,6 +65,8 @@ class BuildResult(StageResult):
         ]
         if self.pairs:
             lines.append(f"They make {len(self.pairs)} pairs, in {self.folder / 'paired'}.")
+        elif self.verified:
+            lines.append("They make no pair, which takes flaws in the logs of two tasks.")
         if self.found:
             lines.append(
                 f"Screening found real failures in {counted(len(self.found), 'log')}, kept as "

@@ -23,6 +23,7 @@ from rankjudge.judging.parsing import (
     UnusableReply,
     after_thinking,
     final_fields,
+    final_object,
     final_passed,
     final_score,
     final_verdict,
@@ -54,6 +55,7 @@ _YES_OR_NO = re.compile(
 _PLAIN = {str, int}
 _NO_ANSWER = Answer()
 _FIELD_VALUE = re.compile(r""":[ "'*]{0,4}(pass|fail)[ "'*.]{0,4}(?:[,}]|\r?$)""", re.MULTILINE)
+_DECISIONS = ("verdict", "label", "decision", "result", "outcome", "judgment", "judgement")
 _LONGEST_VALUE = 1000  # characters; Unicode normalisation can take quadratic time
 
 # Where other tools' result objects keep their answer and its reason.
@@ -138,6 +140,8 @@ class AnswerReader:
         if form == "pass_fail" or score is None:
             wanted = {"pass_fail": "pass or fail", "score": "score"}.get(form or "")
             raise UnusableReply(f"the reply gives no {wanted or 'pass, fail or score'}")
+        if form is None and not (self._reading.scale or self._reading.higher):
+            _check_no_decision(text)
         return "score", self._decided(Answer(score=score))
 
     def _diagnosed(
@@ -267,6 +271,21 @@ def _locates_flaw(fields: dict[str, Any]) -> bool:
 def _opposite(found: re.Match[str]) -> str:
     """Where higher is worse, yes means a flaw, unless it says that the conversation passed."""
     return found[0] if found["key"] else _OPPOSITES[found["word"].lower()]
+
+
+def _check_no_decision(text: str) -> None:
+    """Beside a decision in words that we do not know, the score may be only a confidence."""
+    try:
+        fields = final_object(text)
+    except UnusableReply:
+        return
+    for key, value in fields.items():
+        named = name_key(key) in _DECISIONS and isinstance(value, str) and len(value.split()) < 4
+        if isinstance(value, bool) or (named and not _NUMBER.fullmatch(value)):
+            raise UnusableReply(
+                f"{key} is {value!r:.40} beside the score; give its two values as `pass_fail`, "
+                "or `answers: score` to go by the score"
+            )
 
 
 def _passed_in(words: tuple[str, str], text: str, fields: dict[str, Any]) -> bool | None:

@@ -1,7 +1,6 @@
 """Which run folder takes a source's matches, and how they join those of earlier commands."""
 
 import os
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
@@ -15,6 +14,7 @@ from rankjudge.core.columns import is_among
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import MATCH_ORDER, Item, items_table
 from rankjudge.core.text import counted, digest
+from rankjudge.judging.earlier import answer_otherwise, forget, set_aside
 from rankjudge.judging.judges import Judge
 from rankjudge.judging.relabelling import among, still_valid
 from rankjudge.readers.items import read_items
@@ -93,6 +93,11 @@ def save_run(
         current = {name: item for name, item in stored.items() if name not in withdrawn} | items
         known = record.get("judges", {})
         reset = {name for name, settings in judges.items() if known.get(name, settings) != settings}
+        unversioned = {
+            name
+            for name, settings in judges.items()
+            if settings["model"].startswith("python:") and "version" not in settings
+        }
 
         notes = []
         if withdrawn:
@@ -110,12 +115,13 @@ def save_run(
             dropped = dropped.filter(~is_among(dropped["pair_id"], withdrawn))
             matches = pa.concat_tables([kept, matches])
             judgments = pa.concat_tables([answered.filter(among(answered, kept)), judgments])
-        notes += _notes(judges, kept, len(dropped))
+        notes += _notes(unversioned, kept, len(dropped))
 
         # The record marks the folder as ours, and goes before any table. The new settings and
         # items go after the matches, so that a kill in between cannot hide which rows are stale.
         run.update_record()
-        notes += _set_aside(run, reset.intersection(held["judge"].unique().to_pylist()), withdrawn)
+        notes += set_aside(run, reset | answer_otherwise(run, unversioned, matches))
+        forget(run, withdrawn)
         for name, table in {"judgments": judgments, "matches": matches}.items():
             if not run.holds(name, table := _in_order(table)):
                 run.replace_table(name, table)
@@ -254,29 +260,11 @@ def _filled(table: pa.Table) -> pa.Table:
     return table.select([n for n in table.column_names if table[n].null_count < len(table)])
 
 
-def _set_aside(run: RunFolder, judges: set[str], withdrawn: set[str]) -> list[str]:
-    """Keep each edited judge's last version to compare with, on the items that are still there."""
-    previous = run.table("previous") if judges or withdrawn else None
-    parts = [previous.filter(~is_among(previous["judge"], judges))] if previous else []
-    if judges and (matches := run.table("matches")):
-        parts.append(matches.filter(is_among(matches["judge"], judges)))
-    if parts:
-        table = pa.concat_tables(parts)
-        run.replace_table("previous", table.filter(~is_among(table["pair_id"], withdrawn)))
-    paths = shlex.join(map(str, (run.table_path("previous"), run.path)))
-    return [
-        f"{name} had other settings before, and its earlier matches are set aside. To see what "
-        f"changed: rankjudge compare {paths} --new {shlex.quote(name)}"
-        for name in sorted(judges)
-    ]
-
-
-def _notes(judges: Mapping[str, dict[str, Any]], kept: pa.Table, dropped: int) -> list[str]:
+def _notes(unversioned: set[str], kept: pa.Table, dropped: int) -> list[str]:
     notes = [
         f"{name} keeps its earlier matches on other items. If it has been edited since, give it "
         "a `version`, and they leave."
-        for name in sorted(judges.keys() & set(kept["judge"].unique().to_pylist()))
-        if judges[name]["model"].startswith("python:") and "version" not in judges[name]
+        for name in sorted(unversioned & set(kept["judge"].unique().to_pylist()))
     ]
     if dropped:
         notes.append(

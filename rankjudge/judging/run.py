@@ -204,8 +204,8 @@ def _troubles(judge: str, matches: pa.Table) -> list[str]:
         )
     if cut := reasons["truncated"]:
         notes.append(f"{judge}: {counted(len(cut), 'match')} cut short, and so wrong: {cut[-1]}")
-    # So many unusable replies more often mean a wrong set-up than a weak judge.
-    if 2 * len(invalid := reasons["invalid"]) > len(matches):
+    # So many unusable replies may mean a wrong set-up, and not a weak judge.
+    if 10 * len(invalid := reasons["invalid"]) > len(matches):
         notes.append(
             f"{judge}: {len(invalid)} of {len(matches)} matches have no usable answer, and "
             f"count as wrong. One reason: {invalid[-1]}"

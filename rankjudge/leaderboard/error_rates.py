@@ -18,7 +18,7 @@ ONE_ANSWER_FLAGS = ("flags_everything", "flags_nothing")
 _NO_GATE = "so it is useless as a gate and never ranks first."
 REASONS = {
     "flags_everything": f"It flags nine in ten sound conversations or more, {_NO_GATE}",
-    "flags_nothing": f"It passes nine in ten flawed conversations or more, {_NO_GATE}",
+    "flags_nothing": f"It misses nine in ten flawed conversations or more, {_NO_GATE}",
     "wrong_way": (
         "It rates flawed conversations above sound ones, and is scored as it answered. "
         "If its high score or true means a flaw, give it as '{model: MODEL, higher: worse}'. If "

@@ -256,6 +256,11 @@ def _diagnoses(judge: MatchSet) -> bool:
 
 
 def _too_few(runs: Overlap, main: _Credit) -> list[str]:
+    if runs.relabelled:
+        return [
+            f"The label of {counted(runs.relabelled, 'item')} has changed, and the base's matches "
+            "do not hold enough to score them anew. Judge the base again, on today's labels."
+        ]
     most = max(len(judge.table) for judge in runs.judged)
     if main.items < LEAST_OVERLAP * most:
         return [

@@ -41,7 +41,8 @@ def in_part(matches: MatchSet, part: Part | None) -> MatchSet:
     inside = np.array([part_of(names[document], item) == part for document, item in items])
     if not inside.any():
         raise InputError(
-            f"No item is in the {part} part: the split is by document, and these have too few."
+            f"No match of {', '.join(matches.judges.names):.200} is in the {part} part. Either "
+            "only the other part was judged, or there are too few documents to split."
         )
     note = f"This is the {part} part: {inside.sum():,} of {len(inside):,} items."
     found = only_rows(matches, np.flatnonzero(inside[matches.pairs.codes]))

@@ -81,6 +81,7 @@ def read_matches(
     ]
     return replace(
         merged,
+        notes=(*merged.notes, *(note for source in sources for note in source.staleness)),
         labels=lambda: merge_labels(s.labels for s in sources),
         items=items,
         places=places,

@@ -1,5 +1,7 @@
 """The run folder: its files, its format version, and how its tables are replaced."""
 
+import os
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +15,7 @@ import pyarrow.parquet as pq
 from rankjudge.core.errors import InputError
 from rankjudge.core.records import Item, items_schema, matches_table, rows_table
 from rankjudge.readers.files import read_text, remove_leftovers, replacing, write_file
+from rankjudge.readers.label_sheets import SHEET
 
 RUN_FORMAT = 2
 TABLES = ("pairs", "verification", "matches")
@@ -90,6 +93,25 @@ class RunFolder:
         return (
             {r["pair_id"]: r["place"] for r in table.to_pylist() if r.get("place")} if table else {}
         )
+
+    def staleness(self) -> tuple[str, ...]:
+        """A note on each judged file, or sheet of its labels, that has been saved since."""
+        if not (sources := self.table("sources", ["source"])):
+            return ()
+        judged_at, notes = self.table_path("sources").stat().st_mtime, []
+        for origin in sorted(sources["source"].unique().to_pylist()):
+            kind, _, place = origin.partition(":")
+            judged = Path(os.path.normpath(self.path / place))
+            columns = self.record().get("columns", {}).get(origin, {}).values()
+            sheets = [Path(found["file"]) for found in map(SHEET.fullmatch, columns) if found]
+            notes += [
+                f"{file} has been saved since {self.path} read it. To take in any change: "
+                f"rankjudge {shlex.join(['judge', str(judged), '--out', str(self.path)])} "
+                "--judge JUDGE"
+                for file in ([judged, *sheets] if kind == "path" else ())
+                if file.is_file() and file.stat().st_mtime > judged_at
+            ]
+        return tuple(notes)
 
     def batches(self, name: str, rows: int = _ROWS_HELD) -> Iterator[pa.Table]:
         """The table, if there is one, a few rows at a time."""

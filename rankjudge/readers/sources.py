@@ -91,6 +91,10 @@ class Source:
         )
 
     @property
+    def staleness(self) -> tuple[str, ...]:
+        return RunFolder(self.folder).staleness() if self.is_run and self.folder else ()
+
+    @property
     def items(self) -> list[Item]:
         return self.collected.items
 

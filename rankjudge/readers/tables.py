@@ -5,6 +5,7 @@ nothing is retyped by guesswork. Whatever does not fit is refused with its file,
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import is_dataclass, replace
@@ -94,6 +95,7 @@ class Table:
         for ours, theirs in columns.items():
             if theirs and (found := self._tested(theirs)) is not None:
                 added.append((ours, found))
+                notes += self._strays(theirs, found)
             elif theirs and strict and ours not in self:
                 raise InputError(f"{self.name} has no column {_header(theirs)}. {self.listing()}")
             elif theirs:
@@ -119,6 +121,21 @@ class Table:
         if not re.fullmatch(r"-?\d*\.?\d+", value):
             raise InputError(f"In {theirs}, {sign} must be followed by a number.")
         return _ORDERS[sign](nullable(own.decimals(path)), float(value))
+
+    def _strays(self, theirs: str, passed: Any) -> list[str]:
+        """`==good` takes a `TBD` or a typing slip for the opposite, so say what else there was."""
+        test = _TEST.fullmatch(theirs)
+        if not test or test[2] not in ("==", "!="):
+            return []
+        if theirs.casefold() in map(str.casefold, self.headers):
+            return []
+        values = self._with(cells=[("it", self._field(test[1].strip()))]).names("it")
+        others = Counter(values.filter(pc.equal(passed, test[2] == "!=")).drop_null().to_pylist())
+        listed = ", ".join(f"{value!r:.40} ({n:,})" for value, n in others.most_common(8))
+        found = (
+            f"{theirs} is {str(test[2] == '!=').lower()} for {listed}{', …' * (len(others) > 8)}"
+        )
+        return [f"{self.name}: {found}. An empty cell would be unlabelled."] * (len(others) > 1)
 
     def _field(self, path: str) -> Any:
         if path in self:

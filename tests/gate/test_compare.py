@@ -120,7 +120,7 @@ def test_little_overlap_never_passes(shared):
     assert "failed" in result.markdown()
 
 
-def test_items_whose_text_or_label_changed_are_left_out():
+def test_items_whose_text_changed_are_left_out():
     sound, hashes = labels(20, 20), [f"h{n}" for n in range(40)]
     base = singles("j", sound, passed=sound, item_hash=hashes)
     relabelled, passed = sound.copy(), sound.copy()
@@ -128,8 +128,8 @@ def test_items_whose_text_or_label_changed_are_left_out():
     result = compare(
         base, singles("j", relabelled, passed=passed, item_hash=hashes[:36] + ["x"] * 4)
     )
-    assert result.changed == ids(0, 1, 2, 3, 36, 37, 38, 39)
-    assert (result.outcome, result.items) == ("same", 32)
+    assert result.changed == ids(36, 37, 38, 39)
+    assert (result.outcome, result.items) == ("same", 36)
     assert not compare(base, singles("j", sound, passed=sound, item_hash="rewritten"))
 
 
@@ -312,3 +312,18 @@ def test_a_small_set_is_gated_on_the_count_of_broken_items():
     [failure] = compare(base, erring("j", 20, 20, misses=3), require="broken<=2").failures
     assert failure == "broken<=2 is not met: it is 3."
     assert not compare(base, with_status("j", "error", [0], 20, 20), require="broken<=0")
+
+
+def test_corrected_and_added_labels_count_for_both_judges():
+    truth = labels(20, 20)
+    mistaken = np.where(np.arange(40) < 7, True, truth)
+    new = singles("j", truth, passed=mistaken)
+    for then in (mistaken, [None] * 7 + truth[7:].tolist(), [None] * 40):
+        result = compare(singles("j", then, passed=truth), new)
+        assert (result.outcome, result.broken, result.changed) == ("worse", ids(*range(7)), [])
+
+    marks = singles("j", mistaken, passed=truth).select(
+        ["judge", "pair_id", "label_passed", "correct"]
+    )
+    [failure] = compare(marks, new).failures
+    assert "Judge the base again" in failure

@@ -2,8 +2,10 @@
 
 import itertools
 import json
+import os
 import re
 import shlex
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -237,9 +239,10 @@ def test_a_function_that_asks_for_text_gets_the_transcript(function):
     assert column(rankjudge.judge(logs(), function), "correct") == [1] * 24
 
 
-@pytest.mark.parametrize("function", [lambda chat: "FLAW" not in chat, lambda chat, context: True])
-def test_a_function_that_cannot_get_what_it_expects_is_told_how(function):
-    result = rankjudge.judge(logs(6), function)
+def test_a_function_that_cannot_get_what_it_expects_is_told_how():
+    with pytest.raises(InputError, match=r"parameter 'chat'.*transcript"):
+        rankjudge.judge(logs(6), lambda chat, context: True)
+    result = rankjudge.judge(logs(6), lambda chat: "FLAW" not in chat)
     assert set(column(result, "status")) == {"error"}
     assert "transcript" in result.notes[0]
 
@@ -293,7 +296,7 @@ def test_prompts_are_compared_side_by_side_or_before_and_after_an_edit(cli):
 
     Path("logs.json").write_text(json.dumps(logs()[1:]))
     rankjudge.judge("logs.json", "baseline:first", out="runs/logs")
-    assert pq.read_table("runs/logs/previous.parquet").num_rows == 23
+    assert pq.read_table("runs/logs/earlier/1.parquet").num_rows == 23
 
 
 def test_a_run_remembers_its_columns():
@@ -328,3 +331,49 @@ def test_labels_that_come_later_are_given_with_the_file_and_not_with_the_run():
             command("runs/logs", columns=columns)
     rankjudge.judge("logs.json", columns=columns, out="runs/logs")
     assert rankjudge.rate("runs/logs", columns=columns)["annotated"].accuracy == 1
+
+
+@pytest.mark.parametrize(
+    ("key", "words"), [("verdict", ["approved", "rejected"]), ("compliant", [True, False])]
+)
+def test_a_decision_is_not_passed_over_for_the_confidence_beside_it(key, words):
+    def function(text):
+        return {key: words["FLAW" in text], "score": 0.9}
+
+    stopped = rankjudge.judge(logs(), function)
+    assert stopped.unreadable and "pass_fail" in stopped.notes[0]
+    told = rankjudge.judge(logs(), {"function": function, "pass_fail": list(map(str, words))})
+    assert column(told, "correct") == [1] * 24
+    assert not rankjudge.judge(logs(), {"function": function, "answers": "score"}).unreadable
+
+
+def test_each_version_of_an_edited_function_is_kept():
+    for limit in (0, 0, 4, 12):
+
+        def function(text, pair_id, limit=limit):
+            return "FLAW" not in text or int(pair_id) < limit
+
+        rankjudge.judge(logs(), function, out="run")
+    versions = sorted(Path("run/earlier").iterdir())
+    assert [len(rankjudge.compare(version, "run").broken) for version in versions] == [4, 2]
+
+
+def test_a_run_says_when_its_labels_have_been_saved_since():
+    Path("logs.json").write_text(json.dumps(logs(labelled=False)))
+    results = ["fine", "poor", "poor", "TBD"]
+    Path("qa.csv").write_text("id,qa\n" + "".join(f"{n:02},{r}\n" for n, r in enumerate(results)))
+    result = rankjudge.judge("logs.json", annotated, columns={"passed": "qa.csv:qa==fine"})
+    assert "false for 'poor' (2), 'TBD' (1)" in " ".join(result.notes)
+    assert "saved since" not in repr(rankjudge.rate("runs/logs").notes)
+    os.utime("qa.csv", (time.time() + 5,) * 2)
+    for ratings in (rankjudge.rate("runs/logs"), rankjudge.judge("runs/logs", annotated).ratings):
+        assert "rankjudge judge logs.json --out runs/logs" in " ".join(ratings.notes)
+
+
+def test_a_labelled_part_added_to_the_run_gives_the_true_failure_rate():
+    Path("logs.json").write_text(json.dumps(logs(60, labelled=False)))
+    Path("labelled.json").write_text(json.dumps(logs(24)))
+    for source in ("logs.json", "labelled.json"):
+        rankjudge.judge(source, annotated, out="run")
+    [row] = rankjudge.rate("run").unlabelled["judges"]
+    assert row["labelled"] == 24 and row["failure_rate"] == pytest.approx(1 / 3)

@@ -13,6 +13,7 @@ from typing import Any
 import orjson
 
 from rankjudge.core.conversations import last_exchange, transcript
+from rankjudge.core.errors import InputError
 from rankjudge.core.records import ITEM_SCHEMA, SIDES, Item
 from rankjudge.core.text import digest
 from rankjudge.judging.answers import as_reply
@@ -52,6 +53,16 @@ class Function(PromptedModel):
 
     def is_unproven(self, item: Item) -> bool:
         return not self.first_question(item).is_comparison
+
+    def check(self, item: Item) -> None:
+        super().check(item)
+        known = [*self._argument(self.first_question(item)), "messages"]
+        unknown = [theirs for theirs, ours in self._names.items() if ours not in known]
+        if unknown and len(self._names) > 1:
+            raise InputError(
+                f"{self.judge.label} has the parameter {unknown[0]!r}, and nothing here has that "
+                f"name. Give it a default, or one of these names: {', '.join(known)}."
+            )
 
     def doubts(self) -> list[str]:
         if "transcript" in (names := self._names).values() or not names:
@@ -102,9 +113,6 @@ class _Call:
             if (names := self.names) and argument.keys() >= set(names.values()):
                 named = {theirs: argument[ours] for theirs, ours in names.items()}
                 returned = await asyncio.to_thread(self.function, **named)
-            elif len(names) > 1:
-                unknown = min(name for name in names if names[name] not in argument)
-                raise TypeError(f"name {unknown!r} for what it needs: {', '.join(argument)}")
             else:
                 returned = await asyncio.to_thread(self.function, _Whole(argument))
             return as_reply(await returned if inspect.isawaitable(returned) else returned)
