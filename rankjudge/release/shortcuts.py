@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import diags_array
+from threadpoolctl import ThreadpoolController
 
 from rankjudge.core.conversations import Conversation
 from rankjudge.core.records import Item
@@ -204,13 +205,15 @@ def _held_out_scores(differences: Any, group: Indices) -> Floats:
         return np.full(len(group), np.nan)
     scores = np.zeros(len(group))
     differences = differences[:, np.flatnonzero(np.bincount(differences.indices) > 1)]
+    threads = ThreadpoolController()
     for held_out in np.unique(fold) if differences.nnz else ():
         # A classifier needs two classes, so every other contrast is shown the other way round.
         rows = np.flatnonzero(fold != held_out)
         rows = np.resize(rows, max(len(rows), 2))
         way = np.resize([1.0, -1.0], len(rows))
         model = LogisticRegression(C=0.1, solver="liblinear", fit_intercept=False, tol=0.01)
-        model.fit(diags_array(way) @ differences[rows], way)
+        with threads.limit(limits=1):  # the solver's vectors are short, so more would only spin
+            model.fit(diags_array(way) @ differences[rows], way)
         scores[fold == held_out] = model.decision_function(differences[fold == held_out])
     return scores.round(9)
 
