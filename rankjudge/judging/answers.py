@@ -1,5 +1,6 @@
 """From whatever a judge returned to a checked answer."""
 
+import dataclasses
 import json
 import math
 import re
@@ -7,7 +8,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import is_dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from itertools import repeat
 from string import ascii_lowercase
@@ -253,8 +254,8 @@ def _fields(value: Any) -> Any:
     """An object as data that JSON can hold."""
     if isinstance(value, int | float | list | tuple):
         return value
-    if is_dataclass(value):
-        return vars(value)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping | BaseModel):
         return dict(value)
     if hasattr(value, "tolist"):

@@ -377,3 +377,13 @@ def test_a_labelled_part_added_to_the_run_gives_the_true_failure_rate():
         rankjudge.judge(source, annotated, out="run")
     [row] = rankjudge.rate("run").unlabelled["judges"]
     assert row["labelled"] == 24 and row["failure_rate"] == pytest.approx(1 / 3)
+
+
+def test_a_result_may_be_a_dataclass_with_slots():
+    @dataclass(slots=True)
+    class Result:
+        passed: bool
+
+    assert (
+        column(rankjudge.judge(logs(), lambda text: Result("Fine" in text)), "correct") == [1] * 24
+    )
