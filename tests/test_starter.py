@@ -6,9 +6,11 @@ from pathlib import Path
 from statistics import fmean
 
 import datasets
+import pyarrow.parquet as pq
 import pytest
 
 import rankjudge
+from rankjudge.generation.cascade import edited_since_built
 from rankjudge.readers.audit_labels import read_details
 from rankjudge.readers.documents import read_documents
 from rankjudge.readers.logs import read_logs
@@ -139,3 +141,9 @@ def test_the_probe_has_three_full_bands_that_differ(cli):
 
 def test_it_is_small_enough_to_ship():
     assert sum(path.stat().st_size for path in STARTER.folder.rglob("*") if path.is_file()) < 10**7
+
+
+def test_reading_its_labels_does_not_make_its_items_look_edited():
+    checks = pq.read_table(STARTER.folder / "verification" / "test.parquet")
+    assert all(item.label.locates_flaw for item in STARTER.items)
+    assert edited_since_built(checks, STARTER.items) == set()

@@ -54,7 +54,7 @@ class Label:
     failure_type: str | None = None
     passed: bool | None = None  # of a single
 
-    @cached_property
+    @property  # not cached: a built item's id is a hash of `vars(label)`
     def locates_flaw(self) -> bool:
         return self.flawed_round is not None or self.failure_type is not None
 
