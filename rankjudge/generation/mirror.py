@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import orjson
 
-from rankjudge.core.conversations import Conversation, count_rounds, is_plain, transcript
+from rankjudge.core.conversations import Conversation, count_rounds, transcript
 from rankjudge.core.records import Item, Label, Verdict
 from rankjudge.core.taxonomy import FailureType, Place
 from rankjudge.core.text import digest, name_key
@@ -255,7 +255,7 @@ def _shown(item: Item) -> dict[str, Any]:
         "document": item.context,
         "conversation_a": first,
         "conversation_b": "".join(second),
-        "logged": not all(map(is_plain, item.conversations)),
+        "logged": not item.is_plain,
     }
 
 

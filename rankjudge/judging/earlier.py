@@ -11,28 +11,27 @@ from rankjudge.core.records import DIAGNOSIS
 from rankjudge.readers.runs import RunFolder
 
 _FOLDER = "earlier"
-_MET, _ANSWER = ["judge", "pair_id", "item_hash"], [*DIAGNOSIS, "passed", "score"]
-_ANSWER += ["passed_a", "passed_b", "score_a", "score_b"]
+_MET = ["judge", "pair_id", "item_hash"]
+_ANSWER = [*DIAGNOSIS, "passed", "score", "passed_a", "passed_b", "score_a", "score_b"]
 
 
-def answer_otherwise(run: RunFolder, judges: set[str], matches: pa.Table) -> set[str]:
+def answer_otherwise(judges: set[str], held: pa.Table, matches: pa.Table) -> set[str]:
     """Nothing else tells that a function has been edited."""
-    if not (judges and (held := run.table("matches"))):
+    if not (judges and held):
         return set()
     before, now = (
-        table.select(_MET + _ANSWER).filter(is_among(table["judge"], judges) & answered)
+        table.select(_MET + _ANSWER).filter(
+            is_among(table["judge"], judges) & is_among(table["status"], ["ok"])
+        )
         for table in (held, matches)
-        for answered in [is_among(table["status"], ["ok"])]
     )
     both = before.join(now, _MET, join_type="inner", right_suffix=" now")
     differing = (both["judge"].filter(pc.not_equal(both[n], both[f"{n} now"])) for n in _ANSWER)
     return {judge for names in differing for judge in names.unique().to_pylist()}
 
 
-def set_aside(run: RunFolder, judges: set[str]) -> list[str]:
+def set_aside(run: RunFolder, held: pa.Table, judges: set[str]) -> list[str]:
     """Copy each one's matches to `earlier/1.parquet`, `2.parquet` and so on."""
-    if not (judges and (held := run.table("matches"))):
-        return []
     names = (f"{_FOLDER}/{number}" for number in count(1))
     notes = []
     for judge in sorted(judges):

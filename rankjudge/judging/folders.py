@@ -21,7 +21,7 @@ from rankjudge.readers.items import read_items
 from rankjudge.readers.label_sheets import without_sheets
 from rankjudge.readers.runs import RunFolder
 from rankjudge.readers.sources import Items, Source, open_items, open_source
-from rankjudge.readers.table_files import TABLE_SUFFIXES, local_path, table_suffix
+from rankjudge.readers.table_files import is_table, local_path
 
 DEFAULT_RUNS = Path("runs")
 _UNKNOWN = ""  # the origin of items in a folder of format 1
@@ -107,7 +107,9 @@ def save_run(
             )
         held = run.table("matches", ["judge", "pair_id"]) or matches[:0]
         replaced, kept, dropped = among(held, matches), held[:0], held[:0]
-        if not replaced.all() and (earlier := run.table("matches")):  # else no reply need be read
+        all_redone = replaced.all() and not (reset or unversioned)  # then no reply need be read
+        earlier = (None if all_redone else run.table("matches")) or matches[:0]
+        if not replaced.all():
             answered = run.table("judgments") or judgments[:0]
             others = earlier.filter(~replaced & ~is_among(earlier["judge"], reset))
             kept = still_valid(others, answered, stored, current)
@@ -120,7 +122,7 @@ def save_run(
         # The record marks the folder as ours, and goes before any table. The new settings and
         # items go after the matches, so that a kill in between cannot hide which rows are stale.
         run.update_record()
-        notes += set_aside(run, reset | answer_otherwise(run, unversioned, matches))
+        notes += set_aside(run, earlier, reset | answer_otherwise(unversioned, earlier, matches))
         forget(run, withdrawn)
         for name, table in {"judgments": judgments, "matches": matches}.items():
             if not run.holds(name, table := _in_order(table)):
@@ -149,10 +151,8 @@ def check_current(source: Source) -> None:
     run, stored = RunFolder(source.folder), {item.item_id: item for item in source.items}
     origins = _origins(run, stored)
     for origin in sorted(set(origins.values())):
-        kind, _, place = origin.partition(":")
-        path = Path(os.path.normpath(run.path.resolve() / place))
-        is_table = path.is_file() and table_suffix(path) in TABLE_SUFFIXES  # and so no recipe
-        if kind != "path" or not (is_table or path.is_dir()):
+        path = run.origin_path(origin)
+        if not (path and ((path.is_file() and is_table(path)) or path.is_dir())):  # so no recipe
             continue
         judged_at = run.table_path("sources").stat().st_mtime
         try:
@@ -203,8 +203,8 @@ def _origins(run: RunFolder, stored: Mapping[str, Item]) -> dict[str, str]:
 
 def _is_nameless(run: RunFolder, origin: str) -> bool:
     """A table in memory, a file that has moved, or whatever a folder of format 1 was given."""
-    kind, _, place = origin.partition(":")
-    return not (run.path.resolve() / place).exists() if kind == "path" else kind != "name"
+    path = run.origin_path(origin)
+    return not path.exists() if path else not origin.startswith("name:")
 
 
 def _earlier_state(

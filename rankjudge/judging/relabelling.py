@@ -23,7 +23,9 @@ def still_valid(
 ) -> pa.Table:
     """Those whose items would be asked about as before, with what the items say now."""
     alike = {name: item for name, item in now.items() if _asked_alike(before.get(name), item)}
-    return _relabelled(matches.filter(~_stale(matches, alike)), judgments, alike)
+    columns = of_items(matches["pair_id"], item_columns(alike.values()))
+    valid = ~_stale(matches, columns, alike)
+    return _relabelled(matches.filter(valid), columns.filter(valid), judgments, alike)
 
 
 def among(rows: pa.Table, others: pa.Table) -> Any:
@@ -38,9 +40,8 @@ def _asked_alike(before: Item | None, now: Item) -> bool:
     return before is not None and asked(before) == asked(now)
 
 
-def _stale(matches: pa.Table, items: Mapping[str, Item]) -> Any:
+def _stale(matches: pa.Table, now: pa.Table, items: Mapping[str, Item]) -> Any:
     """The hash tells of an edit that was made in the run's own table."""
-    now = of_items(matches["pair_id"], item_columns(items.values()))
     edited = is_true(now["pair_id"].is_null())
     edited = edited | is_true(pc.not_equal(now["item_hash"], matches["item_hash"]))
     # A pair's prompt asks where the flaw is only if its label says.
@@ -52,9 +53,10 @@ def _stale(matches: pa.Table, items: Mapping[str, Item]) -> Any:
     return edited | ((before != after) & is_among(matches["pair_id"], pairs))
 
 
-def _relabelled(matches: pa.Table, judgments: pa.Table, items: Mapping[str, Item]) -> pa.Table:
+def _relabelled(
+    matches: pa.Table, now: pa.Table, judgments: pa.Table, items: Mapping[str, Item]
+) -> pa.Table:
     """With what their items say now. One of format 1 has no judgments, and leaves if relabelled."""
-    now = of_items(matches["pair_id"], item_columns(items.values()))
     differs = np.zeros(len(matches), bool)
     for name in now.column_names:
         if name in WHOLE_LABEL.values():

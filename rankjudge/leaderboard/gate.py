@@ -75,7 +75,7 @@ def compare(
     lost = (len(view.moved(-1)) for view in (main, main.assuming(new=0)))
     checked = check_requirements(required, runs.judged[1], shared_criterion, list(lost))
     failures = [
-        *_too_few(runs, main),
+        *_not_comparable(runs, main),
         *filter(None, [_regression(main, margin), *(_regression(m, None) for m in tested[1:])]),
         *_no_gate(decisions[1], by_conversation),
         *(_shifted(decisions[0], decisions[1], documents) if main is by_conversation else ()),
@@ -255,7 +255,7 @@ def _diagnoses(judge: MatchSet) -> bool:
     return _earned(judge.table, "joint") and not protocols & set(UNDIAGNOSED)
 
 
-def _too_few(runs: Overlap, main: _Credit) -> list[str]:
+def _not_comparable(runs: Overlap, main: _Credit) -> list[str]:
     if runs.relabelled:
         return [
             f"The label of {counted(runs.relabelled, 'item')} has changed, and the base's matches "

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from rankjudge.core.columns import is_among, is_true, with_column
 from rankjudge.core.errors import InputError
 from rankjudge.core.parts import Part
-from rankjudge.core.records import UNSCORED, WRONG
+from rankjudge.core.records import UNSCORED, WHOLE_LABEL, WRONG
 from rankjudge.core.scoring import award_credit
 from rankjudge.core.text import counted, plain_name
 from rankjudge.leaderboard.subsets import in_part, only_rows, unlabelled_rows
@@ -18,7 +18,7 @@ from rankjudge.rating.arrays import Flags, Indices
 from rankjudge.readers.matches import read_matches
 from rankjudge.readers.matchset import MatchSet
 
-_LABELS = ("label_passed", "label_verdict", "label_round", "label_type")
+_LABELS = tuple(WHOLE_LABEL.values())
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from rankjudge.core.errors import InputError
+from rankjudge.core.records import WHOLE_LABEL
 from rankjudge.core.text import counted
 from rankjudge.readers.cells import PASSES
 
@@ -21,8 +22,6 @@ ITEM_IDS = (
 )
 _ANY_ID = re.compile(r"(?i:(.*[\W_])?(uu)?id)|.*[a-z]I[dD]")
 _OF_GROUPS = ("domain", "document_id")  # one row may give these to several items
-_LABELS = ("passed", "verdict", "flawed_round", "failure_type")
-_OF_MATCHES = ("label_passed", "label_verdict", "label_round", "label_type")
 
 
 def without_sheets(columns: Mapping[str, str]) -> dict[str, str]:
@@ -35,7 +34,7 @@ def joined(table: "Table", sheet: "Table", ours: str, alone: bool) -> tuple[list
 
     Unless the table is `alone`, the sheet may be wholly about other tables.
     """
-    if ours not in (known := (*_LABELS, *_OF_GROUPS, *_OF_MATCHES)):
+    if ours not in (known := (*WHOLE_LABEL, *_OF_GROUPS, *WHOLE_LABEL.values())):
         raise InputError(f"{ours} cannot come from another file. These can: {', '.join(known)}.")
     on, keys, theirs = _keys(table, sheet, ours)
     given: dict[str, Any] = {}

@@ -94,21 +94,28 @@ class RunFolder:
             {r["pair_id"]: r["place"] for r in table.to_pylist() if r.get("place")} if table else {}
         )
 
+    def origin_path(self, origin: str) -> Path | None:
+        """The file or folder that an origin in `sources` names, if it names one."""
+        kind, _, place = origin.partition(":")
+        return Path(os.path.normpath(self.path.resolve() / place)) if kind == "path" else None
+
     def staleness(self) -> tuple[str, ...]:
         """A note on each judged file, or sheet of its labels, that has been saved since."""
         if not (sources := self.table("sources", ["source"])):
             return ()
         judged_at, notes = self.table_path("sources").stat().st_mtime, []
         for origin in sorted(sources["source"].unique().to_pylist()):
-            kind, _, place = origin.partition(":")
-            judged = Path(os.path.normpath(self.path / place))
+            if not (judged := self.origin_path(origin)):
+                continue
+            if judged.is_relative_to(Path.cwd()):
+                judged = judged.relative_to(Path.cwd())
             columns = self.record().get("columns", {}).get(origin, {}).values()
             sheets = [Path(found["file"]) for found in map(SHEET.fullmatch, columns) if found]
             notes += [
                 f"{file} has been saved since {self.path} read it. To take in any change: "
                 f"rankjudge {shlex.join(['judge', str(judged), '--out', str(self.path)])} "
                 "--judge JUDGE"
-                for file in ([judged, *sheets] if kind == "path" else ())
+                for file in (judged, *sheets)
                 if file.is_file() and file.stat().st_mtime > judged_at
             ]
         return tuple(notes)

@@ -91,11 +91,11 @@ class Table:
         or empty to leave ours unread.
         Unless `strict`, one that is missing earns a note, as it does if the table has ours.
         """
-        added, replaced, notes = [], set(), []
+        added, replaced = [], set()
+        notes: list[str] = []
         for ours, theirs in columns.items():
-            if theirs and (found := self._tested(theirs)) is not None:
+            if theirs and (found := self._tested(theirs, notes)) is not None:
                 added.append((ours, found))
-                notes += self._strays(theirs, found)
             elif theirs and strict and ours not in self:
                 raise InputError(f"{self.name} has no column {_header(theirs)}. {self.listing()}")
             elif theirs:
@@ -106,7 +106,7 @@ class Table:
         ignored = frozenset(name_key(ours) for ours, theirs in columns.items() if not theirs)
         return self._with(cells=[*added, *kept], notes=(*self.notes, *notes), ignored=ignored)
 
-    def _tested(self, theirs: str) -> Any:
+    def _tested(self, theirs: str, notes: list[str]) -> Any:
         """A field, or whether it passes a test. A header may look like one, and then wins."""
         test = _TEST.fullmatch(theirs)
         if not test or theirs.casefold() in map(str.casefold, self.headers):
@@ -117,25 +117,18 @@ class Table:
         own = self._with(cells=[(path, found)])
         if sign in ("==", "!="):
             equal = own._read(path, lambda raw: cells.equal_to(raw, value))
+            # `==good` takes a `TBD` or a typing slip for the opposite, so say what else there was.
+            others = Counter(own.names(path).filter(pc.invert(equal)).drop_null().to_pylist())
+            if len(others) > 1:
+                listed = ", ".join(f"{cell!r:.40} ({n:,})" for cell, n in others.most_common(8))
+                notes.append(
+                    f"{self.name}: {theirs} is {'false' if sign == '==' else 'true'} for {listed}"
+                    f"{', …' * (len(others) > 8)}. An empty cell would be unlabelled."
+                )
             return equal if sign == "==" else pc.invert(equal)
         if not re.fullmatch(r"-?\d*\.?\d+", value):
             raise InputError(f"In {theirs}, {sign} must be followed by a number.")
         return _ORDERS[sign](nullable(own.decimals(path)), float(value))
-
-    def _strays(self, theirs: str, passed: Any) -> list[str]:
-        """`==good` takes a `TBD` or a typing slip for the opposite, so say what else there was."""
-        test = _TEST.fullmatch(theirs)
-        if not test or test[2] not in ("==", "!="):
-            return []
-        if theirs.casefold() in map(str.casefold, self.headers):
-            return []
-        values = self._with(cells=[("it", self._field(test[1].strip()))]).names("it")
-        others = Counter(values.filter(pc.equal(passed, test[2] == "!=")).drop_null().to_pylist())
-        listed = ", ".join(f"{value!r:.40} ({n:,})" for value, n in others.most_common(8))
-        found = (
-            f"{theirs} is {str(test[2] == '!=').lower()} for {listed}{', …' * (len(others) > 8)}"
-        )
-        return [f"{self.name}: {found}. An empty cell would be unlabelled."] * (len(others) > 1)
 
     def _field(self, path: str) -> Any:
         if path in self:
@@ -298,7 +291,7 @@ def read_table(
         if place := SHEET.fullmatch(theirs):
             header = _header(place["column"])
             sheet = read_table(place["file"], (header, "line", "row", *ITEM_IDS, *ids.values()))
-            if sheet._tested(place["column"]) is None:
+            if sheet._tested(place["column"], []) is None:
                 sheet.require(header)
             sheet = sheet.renamed(
                 {ours: place["column"]} | {o: t for o, t in ids.items() if t in sheet}
