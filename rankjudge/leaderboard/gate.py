@@ -1,9 +1,7 @@
 """Whether a new version of a judge is worse than the one it replaces."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Any
 
 import numpy as np
 
@@ -13,21 +11,18 @@ from rankjudge.core.records import CREDIT_COLUMNS, UNDIAGNOSED, Criterion
 from rankjudge.core.text import counted
 from rankjudge.leaderboard.decisions import Decisions
 from rankjudge.leaderboard.error_rates import ONE_ANSWER_FLAGS, REASONS, gate_flags
-from rankjudge.leaderboard.gate_result import Change, GateResult
+from rankjudge.leaderboard.gate_credit import Credit, on_conversations
+from rankjudge.leaderboard.gate_result import GateResult
+from rankjudge.leaderboard.gate_trades import shifted, traded, traded_in_use
 from rankjudge.leaderboard.overlap import Overlap, overlap
 from rankjudge.leaderboard.requirements import Requirement, check_requirements
 from rankjudge.leaderboard.results import Results, check_criterion
-from rankjudge.rating.arrays import Flags, Floats, Indices
-from rankjudge.rating.detection import balanced_difference
-from rankjudge.rating.estimates import Difference, few_documents, paired
+from rankjudge.rating.arrays import Indices
+from rankjudge.rating.estimates import few_documents
 from rankjudge.readers.matchset import MatchSet
 
 FEWEST_ITEMS = 6  # with fewer, not even breaking them all is significant
 LEAST_OVERLAP = 0.5
-# Two-sided. With the main test, an unchanged judge then fails at most 2.5 + 1.25 + 1.25% of runs.
-_RATE_LEVEL = 0.025
-_SMALLEST_OF_INTEREST = 0.02  # the difference to plan for, where none shows and no margin is set
-_POWER = (1.96 + 0.84) / 1.96  # a difference of this many half-widths is found 4 times in 5
 
 
 def compare(
@@ -61,7 +56,7 @@ def compare(
     decisions = [own.decisions.get(name) for own, name in zip(shared, names, strict=True)]
     # Where only one run names the documents, that one says which items are related.
     documents = min((own.independent for own in shared), key=lambda codes: len(np.unique(codes)))
-    by_conversation = _on_conversations(decisions[0], decisions[1], documents)
+    by_conversation = on_conversations(decisions[0], decisions[1], documents)
     by_item, shared_criterion = _on_items(shared, documents, criterion)
     tested = [by_item, *([by_conversation] if by_conversation else [])]
     if by_conversation and not criterion and _are_gates(runs, decisions, by_conversation):
@@ -74,16 +69,24 @@ def compare(
         changes += [by_conversation.error_rate(flawed) for flawed in (True, False)]
     lost = (len(view.moved(-1)) for view in (main, main.assuming(new=0)))
     checked = check_requirements(required, runs.judged[1], shared_criterion, list(lost))
+    drift = shifted(decisions[0], decisions[1], documents) if main is by_conversation else []
     failures = [
         *_not_comparable(runs, main),
         *filter(None, [_regression(main, margin), *(_regression(m, None) for m in tested[1:])]),
         *_no_gate(decisions[1], by_conversation),
-        *(_shifted(decisions[0], decisions[1], documents) if main is by_conversation else ()),
+        *drift,
         *(_unmet(row) for row in checked if not row["met"]),
     ]
-    # Where we chose a threshold, trading one mistake for the other is our doing and mostly luck.
-    if outcome in ("unclear", "same") and not any(own and own.held_out for own in decisions):
-        failures += _traded(changes, {requirement.figure for requirement in required})
+    notes, bounded = _notes(runs, main, decisions), {one.figure for one in required}
+    if not any(own and own.held_out for own in decisions):
+        failures += traded(changes, bounded) if outcome in ("unclear", "same") else []
+    elif main is by_conversation and outcome != "worse" and not drift:
+        failures += (trades := traded_in_use(decisions[0], decisions[1], documents, bounded))
+        if not trades and outcome != "better" and traded(changes, bounded):
+            notes.append(
+                "The rise in one error rate may be the luck of a suggested threshold, and does not "
+                "fail the gate. State each judge's `threshold` for a stricter test."
+            )
     fixed, broken = main.moved(1), main.moved(-1)
     places = runs.judged[0].places() | runs.judged[1].places()
     listed = [*(ids[item] for item in fixed + broken), *runs.changed]
@@ -101,124 +104,14 @@ def compare(
         more_items=main.more_items(margin) if outcome == "unclear" else None,
         requirements=checked,
         failures=tuple(failures),
-        notes=tuple(_notes(runs, main, decisions)),
+        notes=tuple(notes),
         source_notes=runs.notes,
     )
 
 
-@dataclass(frozen=True, eq=False)
-class _Credit:
-    """What each judge earned on the same items or conversations; NaN where its call failed."""
-
-    measure: str
-    base: Floats
-    new: Floats
-    item: Indices
-    document: Indices
-    flawed: Flags | None = None  # of conversations
-
-    @property
-    def answered(self) -> Flags:
-        return ~np.isnan(self.base + self.new)
-
-    @property
-    def items(self) -> int:
-        return int(np.count_nonzero(np.bincount(self.item[self.answered])))
-
-    @property
-    def balanced(self) -> bool:
-        return self.flawed is not None and len(np.unique(self.flawed[self.answered])) == 2
-
-    def moved(self, sign: int) -> list[int]:
-        """The items on which the new judge gained, or with -1 lost."""
-        return list(np.unique(self.item[sign * (self.new - self.base) > 1e-9]).tolist())
-
-    def difference(self) -> Difference | None:
-        both = self.answered
-        gains, documents = (self.new - self.base)[both], self.document[both]
-        if self.flawed is not None and self.balanced:
-            return balanced_difference(gains, self.flawed[both], documents)
-        return paired(gains, documents) if both.any() else None
-
-    def assuming(self, base: float = np.nan, new: float = np.nan) -> Self:
-        """With this credit for a judge's failed calls. Items that both lack stay out."""
-        either = ~(np.isnan(self.base) & np.isnan(self.new))
-        return replace(
-            self,
-            base=np.where(np.isnan(self.base) & either, base, self.base),
-            new=np.where(np.isnan(self.new) & either, new, self.new),
-        )
-
-    def outcome(self, margin: float | None) -> Literal["better", "worse", "unclear", "same"]:
-        """A judge leads only if it still does with its failed calls counted as wrong."""
-        if (found := self.difference()) is None:
-            return "unclear"
-        if found.significant:
-            strict = self.assuming(new=0) if found.value > 0 else self.assuming(base=0)
-            if (held := strict.difference()) is None or held.sign != found.sign:
-                return "unclear"
-            return "better" if found.value > 0 else "worse"
-        if margin is not None:
-            worst, best = self.assuming(1, 0).difference(), self.assuming(0, 1).difference()
-            return (
-                "same"
-                if worst and best and -margin < worst.low and best.high < margin
-                else "unclear"
-            )
-        return "same" if np.array_equal(self.base, self.new, equal_nan=True) else "unclear"
-
-    def more_items(self, margin: float | None) -> int | None:
-        """Roughly how many would decide four times in five, if the difference stays as it is."""
-        if (found := self.difference()) is None or found.significant:
-            return None
-        if self.answered.mean() < 0.9:
-            return None  # the failed calls are what to settle first
-        if margin is not None and found.low > -margin:
-            margin = None  # that much is settled
-        distance = max(abs(found.value), _SMALLEST_OF_INTEREST)
-        if margin:
-            distance = max(found.value + margin, -found.value)
-        growth = (_POWER * (found.high - found.low) / 2 / distance) ** 2
-        if (more := self.items * (growth - 1)) <= 0:
-            return None
-        step = 10 ** max(int(math.log10(max(more, 1))) - 1, 0)
-        return int(math.ceil(more / step) * step)
-
-    def change(self) -> Change:
-        both = self.answered
-        groups, measure = [both], self.measure
-        if self.flawed is not None and self.balanced:
-            groups, measure = [both & self.flawed, both & ~self.flawed], "balanced_accuracy"
-        base, new = (
-            float(np.mean([earned[group].mean() for group in groups])) if both.any() else None
-            for earned in (self.base, self.new)
-        )
-        return Change(measure, base, new, self.difference())
-
-    def error_rate(self, flawed: bool) -> Change:
-        own = self.flawed == flawed
-        wrong = (1 - self.base[own], 1 - self.new[own], self.item[own], self.document[own])
-        return _Credit("miss_rate" if flawed else "false_alarm_rate", *wrong).change()
-
-
-def _on_conversations(
-    base: Decisions | None, new: Decisions | None, documents: Indices
-) -> _Credit | None:
-    if base is None or new is None:
-        return None
-    _, in_base, in_new = np.intersect1d(
-        3 * base.item + base.side, 3 * new.item + new.side, True, return_indices=True
-    )
-    base, new = base.only(in_base), new.only(in_new)
-    credit = _Credit(
-        "accuracy", 1 - base.wrong, 1 - new.wrong, new.item, documents[new.item], new.flawed
-    )
-    return credit if credit.answered.any() else None
-
-
 def _on_items(
     shared: list[Results], documents: Indices, criterion: Criterion | None
-) -> tuple[_Credit, Criterion]:
+) -> tuple[Credit, Criterion]:
     """Under the criterion that is asked for, or else the strictest that both judges answer."""
     tables = [own.table for own in shared]
     scored = [table for table in tables if _earned(table, "joint", "verdict")]
@@ -232,14 +125,14 @@ def _on_items(
     chosen: Criterion = criterion or ("joint" if diagnosed else "verdict")
     base, new = (np.asarray(table[CREDIT_COLUMNS[chosen]]) for table in tables)
     measure = f"{chosen.replace('-', '_')}_accuracy"
-    return _Credit(measure, base, new, np.arange(len(base)), documents), chosen
+    return Credit(measure, base, new, np.arange(len(base)), documents), chosen
 
 
 def _earned(table: Any, *criteria: Criterion) -> bool:
     return any(table[CREDIT_COLUMNS[name]].null_count < len(table) for name in criteria)
 
 
-def _are_gates(runs: Overlap, decisions: list[Decisions | None], seen: _Credit) -> bool:
+def _are_gates(runs: Overlap, decisions: list[Decisions | None], seen: Credit) -> bool:
     """Whether passing and failing conversations is what these judges do on every shared item."""
     if len(np.unique(seen.item)) < len(runs.shared[0].table):
         return False
@@ -255,7 +148,7 @@ def _diagnoses(judge: MatchSet) -> bool:
     return _earned(judge.table, "joint") and not protocols & set(UNDIAGNOSED)
 
 
-def _not_comparable(runs: Overlap, main: _Credit) -> list[str]:
+def _not_comparable(runs: Overlap, main: Credit) -> list[str]:
     if runs.relabelled:
         return [
             f"The label of {counted(runs.relabelled, 'item')} has changed, and the base's matches "
@@ -274,7 +167,7 @@ def _not_comparable(runs: Overlap, main: _Credit) -> list[str]:
     return []
 
 
-def _regression(credit: _Credit, margin: float | None) -> str | None:
+def _regression(credit: Credit, margin: float | None) -> str | None:
     """Why this measure fails the gate: as it stands, or with every failed call against it."""
     views = {"": credit}
     if not credit.answered.all():
@@ -297,7 +190,7 @@ def _regression(credit: _Credit, margin: float | None) -> str | None:
     return None
 
 
-def _no_gate(new: Decisions | None, seen: _Credit | None) -> list[str]:
+def _no_gate(new: Decisions | None, seen: Credit | None) -> list[str]:
     """A judge that gives one answer fails however few the items are, and however weak the base."""
     flags = gate_flags(new) if new else ()
     reasons = [f"The new judge{REASONS[flag][2:]}" for flag in flags if flag in ONE_ANSWER_FLAGS]
@@ -311,23 +204,6 @@ def _no_gate(new: Decisions | None, seen: _Credit | None) -> list[str]:
     return reasons
 
 
-def _shifted(base: Decisions | None, new: Decisions | None, documents: Indices) -> list[str]:
-    """A threshold fitted to the new scores hides a drift, which would break the gate in use."""
-    if not (base and new and new.suggested):
-        return []
-    used = base.suggested.value if base.suggested else base.stated
-    if used is None or base.direction != new.direction or used == new.suggested.value:
-        return []
-    held = _on_conversations(base, new.deciding_at(used * new.direction), documents)
-    if not (held and (found := held.difference()) and found.sign < 0):
-        return []
-    return [
-        f"At the base judge's threshold of {used:.4g}, the new judge is significantly worse: "
-        f"{found.points()}. The figures above move its threshold to about "
-        f"{new.suggested.value:.4g}. If you move yours, state it as the judge's `threshold`."
-    ]
-
-
 def _unmet(row: dict[str, Any]) -> str:
     if row["value"] is None:
         return f"{row['requirement']} cannot be met: these matches do not measure that figure."
@@ -335,18 +211,7 @@ def _unmet(row: dict[str, Any]) -> str:
     return f"{row['requirement']} is not met: it is {row['value']:.4g}{proviso}."
 
 
-def _traded(changes: list[Change], bounded: set[str]) -> list[str]:
-    """Balanced accuracy hides one kind of mistake traded for the other."""
-    return [
-        f"{change.name} is significantly higher: {found.points()}. If you accept that, bound it "
-        f'instead, as in --require "{change.measure}<={math.ceil(20 * (change.new or 0)) / 20:g}".'
-        for change in changes
-        if change.measure.endswith("_rate") and change.measure not in bounded
-        if (found := change.difference) and found.value > 0 and found.p_value < _RATE_LEVEL
-    ]
-
-
-def _notes(runs: Overlap, main: _Credit, decisions: list[Decisions | None]) -> list[str]:
+def _notes(runs: Overlap, main: Credit, decisions: list[Decisions | None]) -> list[str]:
     notes, shared = [], len(runs.shared[0].table) + len(runs.changed)
     if runs.changed:
         notes.append(f"Left out: {counted(len(runs.changed), 'item')} whose text or label changed.")

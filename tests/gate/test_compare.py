@@ -305,6 +305,38 @@ def test_misses_traded_for_false_alarms_fail_unless_they_are_bounded():
     assert compare(erring("j", 50, 50, 0, 40), new)
 
 
+def scoring(misses, false_alarms, sign=1, **settings):
+    passed = np.asarray(erring("j", 50, 50, misses, false_alarms)["passed"])
+    return singles("j", labels(50, 50), score=sign * (1 + 4 * passed), **settings)
+
+
+@pytest.mark.parametrize("turned", [{}, {"higher": "worse"}])
+@pytest.mark.parametrize(
+    "stated", [(False, False), (True, False), (False, True), (True, True)], ids=str
+)
+def test_a_trade_fails_whether_or_not_a_threshold_is_stated(stated, turned):
+    sign = -1 if turned else 1
+    settings = [turned | ({"threshold": sign * 3.0} if states else {}) for states in stated]
+    base, new = scoring(0, 10, sign, **settings[0]), scoring(10, 0, sign, **settings[1])
+    [failure] = compare(base, new).failures
+    assert "Miss rate is significantly higher: +20.0 points" in failure
+    assert compare(base, new, require="miss_rate<=0.2").passed == stated[1]
+    assert ("a stated `threshold`" in failure) != stated[1]
+
+
+def test_a_trade_fails_between_bare_scores_and_decisions():
+    assert not compare(scoring(0, 10), erring("j", 50, 50, 10, 0))
+    assert not compare(erring("j", 50, 50, 0, 10), scoring(10, 0))
+
+
+def test_a_slight_trade_at_a_suggested_threshold_passes_with_a_note():
+    base, new = scoring(0, 7), scoring(7, 0)
+    assert not compare(scoring(0, 7, threshold=3.0), scoring(7, 0, threshold=3.0))
+    result = compare(base, new)
+    assert result.passed and "luck of a suggested threshold" in result.notes[-1]
+    assert not any("luck" in note for note in compare(base, base).notes)
+
+
 def test_a_small_set_is_gated_on_the_count_of_broken_items():
     base = erring("j", 20, 20)
     assert compare(base, base, require="broken<=0")
