@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from rankjudge.analysis.noise import Votes, fit_mixture
+from rankjudge.analysis.noise import MOST_NOISE, Votes, fit_mixture
 from rankjudge.analysis.study import Codes, Study
 from rankjudge.core.columns import nullable
 from rankjudge.core.records import LABEL_COLUMNS, WRONG
@@ -40,6 +40,8 @@ class Audit:
         likely = int((self.suspects["score"].to_numpy() > 0.5).sum())
         if not likely:
             return "No label is more likely wrong than right."
+        if self.noise_rate >= MOST_NOISE:
+            return f"Labels that the judges contradict: {likely:,} of {len(self.suspects):,}."
         return f"Labels more likely wrong than right: {likely:,} of {len(self.suspects):,}."
 
     def to_dict(self) -> dict[str, Any]:
@@ -158,7 +160,7 @@ def audit(study: Study) -> Audit:
     suspects = pa.table(columns).take(np.argsort(-mixture.log_odds, kind="stable"))
     basis = "correctness" if not options else "verdicts" if fields == ["verdict"] else "diagnoses"
     voters = voted.any(axis=0)
-    warnings = _warnings(columns["judges"], mixture.accuracy[voters], options)
+    warnings = _warnings(columns["judges"], mixture.accuracy[voters], options, mixture.noise_rate)
     return Audit(suspects, basis, mixture.noise_rate, warnings)
 
 
@@ -236,9 +238,11 @@ def _rival(label: Codes, orders: list[Codes], weight: Floats) -> Codes:
     return rival
 
 
-def _warnings(judges: Codes, accuracy: Floats, options: int) -> tuple[str, ...]:
+def _warnings(judges: Codes, accuracy: Floats, options: int, noise: float) -> tuple[str, ...]:
     guess = 1 / (options or 2)
     found = {
+        "The judges contradict too many labels to tell who is wrong, so the scores are no chances. "
+        "Either the judges share a fault, or the labels are read wrongly.": noise >= MOST_NOISE,
         f"Most pairs have answers from fewer than {_FEW_JUDGES} judges, too few to tell a wrong "
         "label from a hard pair: take the order as a hint.": np.median(judges) < _FEW_JUDGES,
         "Even the best judge is often wrong, so its disagreement is weak evidence: add a stronger "

@@ -11,6 +11,7 @@ import numpy as np
 
 from rankjudge.rating.arrays import Floats, sigmoid
 
+MOST_NOISE = 0.3  # beyond this share of wrong labels, the two classes could swap places
 _NODES = np.linspace(-3.5, 3.5, 21)
 _LOG_WEIGHTS = -(_NODES**2) / 2
 _DESIGN = np.column_stack([np.ones_like(_NODES), -_NODES])
@@ -67,7 +68,7 @@ def fit_mixture(votes: Votes, options: int) -> Mixture:
             break
         previous = fitness
         rate = (suspicion.sum() + _PRIOR_NOISE * _PRIOR_PAIRS) / (len(suspicion) + _PRIOR_PAIRS)
-        rate = min(rate, 0.3)  # or the classes could swap places
+        rate = min(rate, MOST_NOISE)
         right, wrong = np.vsplit(seen.T @ (clean_nodes * (1 - suspicion)[:, None]), 2)
         rival, rest, hit, marked = np.vsplit(if_noise.T @ (noise_nodes * suspicion[:, None]), 4)
         found = marked * chance / (1 - lucky)

@@ -26,7 +26,7 @@ def audit(
     It uses the judges' diagnoses, or else their verdicts, or else `correct` alone, and names this
     `basis`. `score` estimates the chance of a wrong label. `planted_*` is the label and
     `preferred_*` the strong judges' answer, each with its share of the weighted vote. It warns of
-    fewer than five judges a pair, or no strong one.
+    fewer than five judges a pair, no strong one, or judges that contradict 30% of the labels.
 
     In the sheet, set `label` to `clean`, `ambiguous` or `noise`. A sheet never replaces a file, and
     text that would run as a formula gets a leading apostrophe, which is dropped on reading. Without
@@ -37,8 +37,10 @@ def audit(
     from rankjudge.readers.files import write_file
 
     sheet = sheet and sheet.expanduser()
-    if sheet and (sheet.exists() or sheet.suffix.lower() != ".csv"):
-        raise InputError(f"--sheet takes a .csv file that does not exist yet, unlike {sheet}.")
+    if sheet and sheet.suffix.lower() != ".csv":
+        raise InputError(f"--sheet takes the name of a .csv file, not {sheet}.")
+    if sheet and sheet.exists():
+        raise InputError(f"{sheet} already exists, and may hold labels; give --sheet a new name.")
     study = open_study(sources, labels=labels, columns=options.column_names(column))
     study.results.check_labelled("An audit")
     found = audit(study)

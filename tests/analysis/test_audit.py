@@ -83,6 +83,16 @@ def test_a_small_weak_panel_is_flagged_and_accuses_no_pair(judges):
     assert ["fewer than 5" in found.warnings[0], "stronger" in found.warnings[1]] == [True, True]
 
 
+def test_judges_that_share_a_fault_do_not_convict_the_labels():
+    matches = simulated_matches(8, 200).to_pandas()
+    answer = {"verdict": "A", "flawed_round": 1, "failure_type": "evasion"}
+    labels = ["label_verdict", "label_round", "label_type"]
+    alike = matches[["judge", "pair_id", *labels]].assign(**answer)
+    found = audit(open_study(alike))
+    assert "likely wrong" not in found.finding and "share a fault" in found.warnings[0]
+    assert not audit(open_study(simulated_matches(8, 600, mislabelled=0.15))).warnings
+
+
 def test_the_command_scores_every_pair_and_its_sheet_reads_back(cli, tmp_path):
     matches = simulated_matches(6, 40).to_pandas()
     matches["pair_id"] = matches.pair_id.replace({"p00001": "=1+1", "p00002": "007"})
