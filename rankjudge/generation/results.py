@@ -14,6 +14,8 @@ from rankjudge.generation.cascade import cascade
 from rankjudge.generation.jobs import Job, Settings
 from rankjudge.models.running import StageResult
 
+_REJECTIONS = "Every rejection is in verification.parquet."
+
 
 @dataclass(frozen=True)
 class BuildResult(StageResult):
@@ -81,6 +83,17 @@ class BuildResult(StageResult):
         return "\n".join([self.summary(), *self.notes, *self.calls.messages()])
 
 
+def logs_shortfall(checks: Sequence[dict[str, Any]], planted: int) -> str:
+    """More logs help only where they ran out, and not where their flaws were rejected."""
+    note = f"The logs ran out after {counted(planted, 'flaw')}."
+    rejected = [row for row in checks if not row["passed"]]
+    if planted or not rejected:
+        return f"{note} Give more logs, or raise --pairs-per-base. {_REJECTIONS}"
+    [(check, _)] = Counter(row["check"] for row in rejected).most_common(1)
+    reason = next(row["reason"] for row in rejected if row["check"] == check)
+    return f"{note} Most were lost at the check `{check}`. One reason: {reason}\n{_REJECTIONS}"
+
+
 def shortfall(jobs: Sequence[Job], settings: Settings) -> list[str]:
     last: list[dict[str, Any]] = []  # the final rejection of each type that a job gave up
     short = 0
@@ -99,5 +112,5 @@ def shortfall(jobs: Sequence[Job], settings: Settings) -> list[str]:
         f"Short by {short}: each was rejected through {settings.max_candidates} candidates with "
         f"up to {settings.max_repairs} repairs ({where}). One reason: {last[0]['reason']}\n"
         "Raise --max-candidates to go on and keep these pairs, or use a stronger generator. "
-        "Every rejection is in verification.parquet."
+        f"{_REJECTIONS}"
     ]

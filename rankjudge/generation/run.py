@@ -21,7 +21,7 @@ from rankjudge.generation.logs import LogJob, checks_of_pairs, log_pairs
 from rankjudge.generation.paper.pipeline import PaperJob
 from rankjudge.generation.phrases import words
 from rankjudge.generation.plan import BuildPlan, Planting
-from rankjudge.generation.results import BuildResult, shortfall
+from rankjudge.generation.results import BuildResult, logs_shortfall, shortfall
 from rankjudge.generation.sampling import PAPER_PASSAGE_WORDS, sample_slots
 from rankjudge.generation.screening import uses_tools, write_findings
 from rankjudge.generation.tables import left_out, save_build
@@ -178,10 +178,7 @@ def build(
     if not logs:
         notes += shortfall(jobs, settings)
     elif not waiting and len(planted) < (pairs or 1):
-        notes.append(
-            f"The logs ran out after {counted(len(planted), 'flaw')}. Give more logs, or raise "
-            "--pairs-per-base. Every rejection is in verification.parquet."
-        )
+        notes.append(logs_shortfall(checks, len(planted)))
     if not dry_run:
         made = {"planting": method, "pairs": pairs, "unfinished": unfinished}
         record = {

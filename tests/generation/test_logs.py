@@ -97,6 +97,18 @@ def test_a_log_that_is_known_to_fail_is_not_called_sound(server):
     assert {item.document_id for item in result.items} == {"2"}
 
 
+def test_more_logs_are_asked_for_only_where_they_would_help(server):
+    assert "Give more logs" in build(server, [log(1)], pairs=50).notes[-1]
+
+    def plants_nothing(body):
+        return '{"plants": []}' if stage_of(body) == "edit" else planter(body)
+
+    with ChatServer(plants_nothing) as idle:
+        file = write("other.jsonl", json_lines([log(1), log(2)]))
+        result = rankjudge.build(logs=file, generator=idle.model(), out="other", progress=False)
+    assert "lost at the check `edit`" in result.notes[-1] and "more logs" not in result.notes[-1]
+
+
 def test_screening_stops_once_there_are_enough_flaws(server):
     assert build(server, [*map(log, range(30))], pairs=4).complete
     assert [*map(stage_of, server.requests)].count("screen") == 4
