@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 from typing import Annotated, NoReturn
 
@@ -72,6 +73,8 @@ def _options(
 def main() -> None:
     gc.set_threshold(50_000)  # imports make many objects and no garbage
     atexit.register(gc.freeze)  # or Python spends a tenth of a short command taking them apart
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot take all users' text
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         # Found only when the results are saved, it would end a run that has been paid for.
         if not all(map(is_encodable, sys.argv[1:])):

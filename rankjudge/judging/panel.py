@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rankjudge.core.columns import with_column
+from rankjudge.core.errors import InputError
 from rankjudge.core.records import CREDIT_COLUMNS, DIAGNOSIS, Item
 from rankjudge.leaderboard import Ratings, place, rate
 from rankjudge.readers.cells import coded
@@ -33,28 +34,36 @@ def among_panel(
             places=lambda: source.collected.unnamed if source and items else {},
         )
 
+    def alone(reason: str) -> Ratings:
+        own = rate(with_items(matches))
+        return replace(own, notes=(*own.notes, f"The panel is not shown: {reason}"))
+
     answered = matches["correct"].filter(matches["correct_verdict"].is_valid())
     undiagnosed = answered.null_count or not pc.count(matches["correct"]).as_py()
     verdicts: dict[str, Any] = {"criterion": "verdict"} if undiagnosed else {}
-    if source is None or source.matches is None:
+    try:
+        recorded = source.matches if source else None
+    except InputError as error:
+        if not items:
+            raise
+        return alone(str(error))  # the items are judged by now, and nobody asked for a panel
+    if recorded is None:
         return rate(with_items(matches))
-    panel, rating = source.matches.table, source.matches.rating | verdicts
+    panel, rating = recorded.table, recorded.rating | verdicts
     if same_items:
         panel = panel.filter(pc.is_in(panel["pair_id"], matches["pair_id"].unique()))
     if not pc.count(panel[CREDIT_COLUMNS[rating.get("criterion", "joint")]]).as_py():
         if verdicts or not pc.count(panel["correct_verdict"]).as_py():
-            alone = rate(with_items(matches))
-            note = "The panel is not shown: it has no score that compares with these."
-            return replace(alone, notes=(*alone.notes, note))
+            return alone("it has no score that compares with these.")
         rating["criterion"] = "verdict"
-    for name in set(matches["judge"].unique().to_pylist()) & set(source.matches.judges.names):
+    for name in set(matches["judge"].unique().to_pylist()) & set(recorded.judges.names):
         if _results(matches, name).equals(_results(panel, name)):
             matches = matches.filter(pc.field("judge") != name)
         else:
             renamed = pc.if_else(pc.equal(panel["judge"], name), f"{name} (panel)", panel["judge"])
             panel = with_column(panel, "judge", renamed)
     recorded = replace(
-        source.matches, table=panel, judges=coded(panel["judge"]), pairs=coded(panel["pair_id"])
+        recorded, table=panel, judges=coded(panel["judge"]), pairs=coded(panel["pair_id"])
     )
     if not matches.num_rows:
         return rate(recorded, **rating)
@@ -90,4 +99,4 @@ def _prompt_notes(matches: pa.Table, panel: pa.Table) -> list[str]:
         else:
             fact = "No judge on the panel used the same prompt as"
         notes.append(f"{fact} {judge}. A gap in Elo may be due to the prompt.")
-    return notes
+    return list(dict.fromkeys(notes))  # a judge has a prompt for each taxonomy

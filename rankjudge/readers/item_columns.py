@@ -7,6 +7,7 @@ from rankjudge.core.errors import InputError
 from rankjudge.core.text import name_key
 from rankjudge.readers.cells import VERDICTS
 from rankjudge.readers.conversations import holds_messages, opens_round
+from rankjudge.readers.message_rows import has_message_rows
 from rankjudge.readers.tables import Table
 
 # Our name for each column, and the others that can mean nothing else. The first one found is read.
@@ -64,7 +65,7 @@ def holds_items(table: Table) -> bool:
     """Matches may carry a judge's own prompt and response, which are no item."""
     if "judge" in table:
         return bool(table.first_of("conversation_a", "convo_a"))
-    return bool(_layout(table, _found(table)))
+    return has_message_rows(table) or bool(_layout(table, _found(table)))
 
 
 def item_columns(table: Table) -> tuple[dict[str, str], tuple[str, ...]]:

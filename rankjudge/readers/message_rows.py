@@ -10,9 +10,13 @@ _POSITIONS = ("message_index", "position", "sequence", "seq", "turn_index", "tur
 MESSAGE_HEADERS = ("role", "content", "tool_calls", "tool_call_id", "name", _IDS[0])
 
 
+def has_message_rows(table: Table) -> bool:
+    return "role" in table and "content" in table and "messages" not in table
+
+
 def by_conversation(table: Table) -> Table:
     """Any other table stays as it is. A conversation has the last value of each other column."""
-    if "role" not in table or "content" not in table or "messages" in table:
+    if not has_message_rows(table):
         return table
     key = table.first_of(*_IDS, "conversation", "dialogue", "pair_id", "item_id")
     if not key and 0 < len(table.coded("id").names) < len(table):  # so not the messages' own ids

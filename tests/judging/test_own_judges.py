@@ -11,11 +11,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import rankjudge
 from rankjudge import InputError
+from rankjudge.judging.panel import _prompt_notes
 from tests.support.batches import requests_in
 from tests.support.chat_server import ChatServer
 from tests.support.pairs import make_pairs
@@ -387,3 +389,37 @@ def test_a_result_may_be_a_dataclass_with_slots():
     assert (
         column(rankjudge.judge(logs(), lambda text: Result("Fine" in text)), "correct") == [1] * 24
     )
+
+
+def test_a_table_with_a_row_for_each_message_is_judged_and_rated():
+    rows = "1,user,q,\n1,assistant,good,yes\n2,user,r,\n2,assistant,bad,no\n"
+    Path("rows.csv").write_text(f"conversation_id,role,content,passed\n{rows}")
+    result = rankjudge.judge("rows.csv", lambda transcript: "good" in transcript)
+    assert [row.balanced_accuracy for row in result.ratings.judges] == [1]
+    assert "panel" not in " ".join(result.ratings.notes)
+
+
+def test_logs_that_name_an_earlier_judge_are_rated_without_it():
+    rows = "q,good,pass,gpt\nr,bad,fail,gpt\n"
+    Path("logs.csv").write_text(f"prompt,completion,label,judge\n{rows}")
+    result = rankjudge.judge("logs.csv", lambda transcript: "good" in transcript)
+    assert [row.balanced_accuracy for row in result.ratings.judges] == [1]
+    assert "The panel is not shown: logs.csv has no column pair_id" in result.ratings.notes[-1]
+
+
+@pytest.mark.parametrize("options", [["--mistakes"], ["--mistakes", "--json"]])
+def test_output_is_utf8_whatever_the_pipe_would_take(cli, options):
+    Path("logs.csv").write_text("prompt,completion,passed\nq,東京,no\nr,a,yes\n", "utf-8")
+    Path("lenient.py").write_text("def judge(transcript):\n    return True\n")
+    arguments = "judge", "logs.csv", "--judge", "python:lenient.py:judge", *options
+    done = cli(*arguments, env={"PYTHONIOENCODING": "cp1252"})
+    assert done.returncode == 0 and "東京" in done.stdout
+
+
+def test_a_judge_with_several_prompts_is_noted_once():
+    def matches(judge, *hashes):
+        return pa.table(
+            {"judge": [judge] * len(hashes), "model": ["m"] * len(hashes), "prompt_hash": hashes}
+        )
+
+    assert len(_prompt_notes(matches("new", "a", "b"), matches("old", "c"))) == 1
