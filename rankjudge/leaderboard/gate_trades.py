@@ -3,7 +3,7 @@
 import math
 
 from rankjudge.leaderboard.decisions import Decisions
-from rankjudge.leaderboard.gate_credit import on_conversations
+from rankjudge.leaderboard.gate_credit import Credit, on_conversations
 from rankjudge.leaderboard.gate_result import Change
 from rankjudge.rating.arrays import Indices
 
@@ -12,11 +12,16 @@ _RATE_LEVEL = 0.025
 _FITTED_LEVEL = 0.005  # in its place where a threshold was fitted to these items, flattering them
 
 
+def _threshold_in_use(base: Decisions) -> float | None:
+    """Never the new judge's, whose scores may be on another scale."""
+    return base.suggested.value if base.suggested else base.stated
+
+
 def shifted(base: Decisions | None, new: Decisions | None, documents: Indices) -> list[str]:
     """A threshold fitted to the new scores hides a drift, which would break the gate in use."""
     if not (base and new and new.suggested):
         return []
-    used = base.suggested.value if base.suggested else base.stated
+    used = _threshold_in_use(base)
     if used is None or base.direction != new.direction or used == new.suggested.value:
         return []
     held = on_conversations(base, new.deciding_at(used * new.direction), documents)
@@ -43,19 +48,28 @@ def traded(changes: list[Change], bounded: set[str], level: float = _RATE_LEVEL)
 def traded_in_use(
     base: Decisions | None, new: Decisions | None, documents: Indices, bounded: set[str]
 ) -> list[str]:
-    """A suggested threshold trades mistakes by its sample's luck, so both judges get the same."""
+    """As `traded`, but not by the luck of a suggested threshold, which one judge or both have."""
     assert base and new
-    known = (base.stated, new.stated, base.suggested.value if base.suggested else None)
-    used = next((one for one in known if one is not None), None)
-    proviso, views = "", [base, new]
-    if used is not None and base.direction == new.direction:
-        proviso = f"At a threshold of {used:.4g}: "
-        views = [own.deciding_at(used * own.direction) if own.held_out else own for own in views]
-    credit = on_conversations(views[0], views[1], documents)
+
+    def at(threshold: float | None) -> Credit | None:
+        first, second = (
+            own.deciding_at(threshold) if own.held_out and threshold is not None else own
+            for own in (base, new)
+        )
+        return on_conversations(first, second, documents)
+
+    used = _threshold_in_use(base) if base.direction == new.direction else None
+    credit = at(None if used is None else used * base.direction)
     if not (credit and credit.balanced) or credit.outcome(None) == "better":
         return []
+    if base.suggested and not new.held_out:
+        # Each rate is tested at the end of the base's interval where the base errs most that way.
+        low, high = sorted(base.direction * x for x in (base.suggested.low, base.suggested.high))
+        ends = {True: at(math.nextafter(low, high)), False: at(high)}  # a score of `low` fails
+        rates = [view.error_rate(flawed) for flawed, view in ends.items() if view]
+        return [f"At any likely threshold for the base judge: {r}" for r in traded(rates, bounded)]
     rates = [credit.error_rate(flawed) for flawed in (True, False)]
-    advice = ""
-    if new.held_out:  # a bound would be checked at its own threshold, not at the one in use
-        bounded, advice = set(), " That takes a stated `threshold` for the new judge."
-    return [proviso + reason + advice for reason in traded(rates, bounded, _FITTED_LEVEL)]
+    proviso = "" if used is None else f"At the base judge's threshold of {used:.4g}: "
+    # A bound would be checked at the new judge's own threshold, not at the one in use.
+    advice = " That takes a stated `threshold` for the new judge."
+    return [proviso + reason + advice for reason in traded(rates, set(), _FITTED_LEVEL)]

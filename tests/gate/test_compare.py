@@ -359,3 +359,19 @@ def test_corrected_and_added_labels_count_for_both_judges():
     )
     [failure] = compare(marks, new).failures
     assert "Judge the base again" in failure
+
+
+@pytest.mark.parametrize("drift", [-0.6, 0.6])
+def test_a_threshold_that_moved_with_the_scores_is_not_applied_to_the_base(drift):
+    sound = labels(200, 200)
+    scores = np.random.default_rng(0).normal(2 * sound, 1)
+    base = singles("j", sound, score=scores)
+    used = rankjudge.rate(base)["j"].threshold
+    assert compare(base, singles("j", sound, score=scores + drift, threshold=used + drift))
+
+
+def test_a_trade_fails_also_on_a_new_scale():
+    passed = np.asarray(erring("j", 50, 50, 10, 0)["passed"])
+    new = singles("j", labels(50, 50), score=100 * passed, threshold=50.0)
+    [failure] = compare(scoring(0, 10), new).failures
+    assert "Miss rate is significantly higher: +20.0 points" in failure
