@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import socket
 from dataclasses import replace
 from pathlib import Path
 
@@ -172,7 +173,10 @@ def test_twenty_tau_bench_logs_by_keyboard_across_a_reload_and_a_restart(visit, 
             visitor.press([*f"f{item.n_rounds}qn", *"bad", "Enter"] if fails else "p")
             visitor.press("j")
 
-    with serving("logs.json", "--taxonomy", "agent") as url:
+    with socket.socket() as free:  # another test would take a default port during the restart
+        free.bind(("127.0.0.1", 0))
+        arguments = "logs.json", "--taxonomy", "agent", "--port", free.getsockname()[1]
+    with serving(*arguments) as url:
         visitor = visit(url)
         first_type = visitor.page.locator('[data-key="q"]').input_value()
         label(7)
@@ -184,7 +188,7 @@ def test_twenty_tau_bench_logs_by_keyboard_across_a_reload_and_a_restart(visit, 
     expect(visitor.page.locator("#unsaved")).to_contain_text("The server did not answer")
     visitor.press("j")
     expect(visitor.shown("#page .trouble")).to_contain_text("could not be loaded")
-    with serving("logs.json", "--taxonomy", "agent", "--port", url.split(":")[2].strip("/")):
+    with serving(*arguments):
         visitor.page.reload()
         label(6)
         expect(visitor.settled().shown(".progress")).to_have_text("20 of 100 labelled")
