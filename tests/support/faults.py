@@ -140,7 +140,9 @@ class Ordeal:
         if int(digest(body["messages"]), 16) % 50 == 0:
             return completion(None, refusal="I cannot help.", reasoning=request)
         text = (builder if body["model"] == "builder" else perfect_judge)(body)
-        usage = {"prompt_tokens": len(prompt_of(body)), "completion_tokens": len(text), "cost": 0.5}
+        # Odd, since a count that looks like a context's size is checked by one more request.
+        read = len(prompt_of(body)) | 1
+        usage = {"prompt_tokens": read, "completion_tokens": len(text), "cost": 0.5}
         return completion(text, usage=usage, reasoning=request)
 
     def _persevere(self, command, calls, name):
